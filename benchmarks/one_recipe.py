@@ -2,7 +2,8 @@
 
     python benchmarks/one_recipe.py [PART ...]
 
-The parts are popgym, clock, others and small. Runs that are in `one_recipe.csv` are skipped.
+The parts are popgym, clock, keys, others and small. Runs that are in `one_recipe.csv` are skipped,
+so delete its rows when the recipe changes.
 """
 
 import argparse
@@ -46,13 +47,17 @@ SMALL = {
     "Echo of 24": (Echo, {"length": 24}),
     "Corridor of 300": ("rnnrl/Corridor-v0", {"length": 300}),
 }
+WITHOUT = ("", "memory", "time_scale", "hidden_size", "critic", "head_sizes activation")
+WITHOUT += ("n_envs rollout_length", "epochs minibatches", "learning_rate", "gamma gae_lambda")
+WITHOUT += ("normalize_advantages", "entropy_weight")
+TUNING = ("RepeatFirstMedium", "RepeatPreviousMedium", "MultiarmedBanditMedium")
 
 
 @dataclass(frozen=True)
 class Job:
     task: str
     variant: str
-    """Empty for the recipe as it is, or `clock` for the control."""
+    """`clock` for the control, or else the keys that are left out of the recipe."""
     seed: int
     steps: int
 
@@ -60,6 +65,7 @@ class Job:
 PARTS = {
     "popgym": [Job(task, "", seed, 15 * EPOCH) for seed in range(3) for task in TASKS],
     "clock": [Job(task, "clock", 0, 3 * EPOCH) for task in TASKS],
+    "keys": [Job(task, keys, 100, 4 * EPOCH) for keys in WITHOUT for task in TUNING],
     "others": [Job(f"{name}{x}", "", 0, 5 * EPOCH) for name in OTHERS for x in LEVELS],
     "small": [Job(task, "", seed, 300_000) for seed in range(3) for task in SMALL],
 }
@@ -97,7 +103,7 @@ def perform(job: Job) -> list[Any]:
     """The job's row: its fields, the score, the steps that it took, and its CPU seconds."""
     env: Any
     env, kwargs = SMALL.get(job.task, (f"popgym:popgym-{job.task}-v0", {}))
-    settings = rl.recipe()
+    settings = {key: value for key, value in rl.recipe().items() if key not in job.variant.split()}
     if job.variant == "clock":
         env, kwargs = Numbered, {"task": env}
         settings["memory"] = "none"
@@ -160,7 +166,15 @@ def page_with_tables() -> str:
     others, seconds = column("others"), column("small", "cpu_seconds")
     by_level = [[name, *(listed(others[name + x]) for x in LEVELS)] for name in OTHERS]
     small = [[task, listed(x), f"{max(seconds[task]):.0f}"] for task, x in column("small").items()]
+    by_keys = [
+        [", ".join(f"`{key}`" for key in keys.split()) or "Nothing", *(f"{x:z.2f}" for x in scores)]
+        + [f"{np.mean(scores):z.2f}", f"{np.mean(cost):.0f}"]
+        for keys, scores, cost in zip(
+            WITHOUT, *(zip(*column("keys", x).values()) for x in ("score", "cpu_seconds"))
+        )
+    ]
     tables = {
+        "keys": table("|".join(["Left out", *TUNING, "Mean", "CPU s"]), by_keys),
         "popgym": against_the_paper(),
         "others": table("|".join(["Task", *LEVELS]), by_level),
         "small": table("Task|Greedy return, from seed 0|CPU s", small),
