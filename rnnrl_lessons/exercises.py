@@ -3,8 +3,10 @@
 import inspect
 import runpy
 import textwrap
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -52,19 +54,20 @@ class Exercise:
           yours = 9
     """
 
-    answer: Any
-    cases: Sequence[tuple] = ()
-    mistakes: dict[str, Any] = field(default_factory=dict)
+    answer: Any = field(repr=False)
+    cases: Sequence[tuple] = field(default=(), repr=False)
+    mistakes: dict[str, Any] = field(default_factory=dict, repr=False)
     gradients: bool = False
-    verdict: Verdict | None = field(default=None, init=False)
+    verdict: Verdict | None = field(default=None, init=False, repr=False)
     """Of the latest attempt."""
 
-    def check(self, attempt: Any) -> Any:
+    def check(self, attempt: Any, *more: Any) -> Any:
         """Judge an attempt and print why. It never raises, so Run All goes on.
 
         Use it as a decorator on a function, or call it with a predicted value. `...`, given or
-        returned, means that the reader has not begun.
+        returned, means that the reader has not begun. Several values are taken as a list.
         """
+        attempt = [attempt, *more] if more else attempt
         self.verdict = verdict = self.judge(attempt)
         print(verdict.message)
         if verdict.status == "wrong" and verdict.expected is not None:
@@ -78,8 +81,8 @@ class Exercise:
         if not self.cases:
             raise ValueError("An Exercise whose answer is a function needs cases.")
         results = [self._run(attempt, case) for case in self.cases]
-        if errors := [f"{type(r).__name__}: {r}" for r in results if isinstance(r, Exception)]:
-            return Verdict("wrong", f"Not yet. Your code raised {errors[0]}")
+        if errors := [result for result in results if isinstance(result, Exception)]:
+            return _raised(errors[0], attempt)
         if all(result[0] is ... for result in results):
             return _UNTOUCHED
         for case, got in zip(self.cases, results):
@@ -89,6 +92,8 @@ class Exercise:
             why = _GRADIENT if part else _difference(got[0], expected[0])
             why = self._explain(self._run, self.cases, results) or why
             arguments = dict(inspect.signature(attempt).bind(*case).arguments)
+            if part and not why.endswith(_GRADIENT):
+                why += " The tables show gradients, and not outputs."
             return Verdict("wrong", f"Not yet. {why}", arguments, expected[part], got[part])
         return Verdict("right", "Right, in every case tried.")
 
@@ -121,6 +126,56 @@ class Exercise:
         return comparing.attempt(call, *case)
 
 
+@dataclass
+class Lab:
+    """The reader predicts a number, changes a program, trains it, and explains the result.
+
+    Args:
+        low, high: Where the number lies once the change is made, on any seed.
+        otherwise: What to say about any other number. The unchanged program must give one.
+        reasons: Explanations to choose from, each with what is wrong with it, or else `""`.
+        bug: A diff for the reader to find.
+    """
+
+    low: float = field(repr=False)
+    high: float = field(repr=False)
+    otherwise: str = field(repr=False)
+    reasons: dict[str, str] = field(repr=False)
+    bug: str = field(default="", repr=False)
+    verdict: Verdict | None = field(default=None, init=False, repr=False)
+
+    def check(self, prediction: Any) -> Callable[[Callable], Callable]:
+        """A decorator for a function without arguments. It is run once there is a prediction."""
+
+        def run(experiment: Callable) -> Callable:
+            self.verdict = self.judge(experiment, prediction)
+            print(self.verdict.message)
+            return experiment
+
+        return run
+
+    def judge(self, experiment: Callable, prediction: Any) -> Verdict:
+        if not isinstance(prediction, Real):
+            return Verdict("untouched", "Your turn: predict a number, then make the change.")
+        try:
+            result = float(experiment())
+        except (Exception, SystemExit) as error:  # the programs refuse bad input by exiting
+            return _raised(error, experiment)
+        if not self.low <= result <= self.high:
+            return Verdict("wrong", f"Not yet. Your run gave {result:.2f}. {self.otherwise}")
+        fate = "as you predicted" if self.low <= prediction <= self.high else "to your surprise"
+        lines = [f"Right. Your run gave {result:.2f}, {fate}. Why?"]
+        lines += [f"  {letter}. {reason}" for letter, reason in zip("abcd", self.reasons)]
+        lines += ['Answer in a new cell, as in exercises.lab.explain("a").']
+        return Verdict("right", "\n".join(lines))
+
+    def explain(self, letter: str) -> None:
+        """Say whether one of the reasons that `check` has listed is the right one."""
+        faults = dict(zip("abcd", self.reasons.values()))
+        fault = faults.get(str(letter).lower(), f"Give one of the letters {', '.join(faults)}.")
+        print(f"Not yet. {fault}" if fault else "Right.")
+
+
 _UNTOUCHED = Verdict("untouched", "Your turn: replace the ... and run this cell again.")
 _GRADIENT = "The values are right, but their gradient is not. Here is the gradient."
 _CONTROL_CLEARED = "The control did not fail the bar, so this run does not show the effect."
@@ -137,18 +192,27 @@ def notebooks_folder() -> Path:
     return next(p for p in (package / "notebooks", package.parent / "notebooks") if p.is_dir())
 
 
-def for_chapter(number: int) -> SimpleNamespace:
-    """The exercises of one of the book's chapters, by name.
+def for_chapter(number: int | str) -> SimpleNamespace:
+    """The exercises of one of the book's chapters, or of an appendix such as `"a"`, by name.
 
     They come from the installed package, so that a chapter's own text holds no answers.
     """
-    file = notebooks_folder() / "answers" / f"chapter_{number:02}.py"
+    name = f"appendix_{number}" if str(number).isalpha() else f"chapter_{number:02}"
+    file = notebooks_folder() / "answers" / f"{name}.py"
     if not file.is_file():
         raise ValueError(f"This release has no chapter {number}. Upgrade rnnrl-lessons.")
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         names = runpy.run_path(str(file))
-    return SimpleNamespace(**{k: v for k, v in names.items() if isinstance(v, Exercise)})
+    return SimpleNamespace(**{k: v for k, v in names.items() if isinstance(v, Exercise | Lab)})
+
+
+def _raised(error: BaseException, attempt: Any) -> Verdict:
+    """Names the deepest line of the reader's own that the error passed through."""
+    file = getattr(getattr(attempt, "__code__", None), "co_filename", None)
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    where = f"\nIt came from line {own[-1].lineno}: {own[-1].line}" if own else ""
+    return Verdict("wrong", f"Not yet. Your code raised {type(error).__name__}: {error}{where}")
 
 
 def _difference(got: Any, expected: Any) -> str:
@@ -166,6 +230,7 @@ def _show_case(verdict: Verdict) -> None:
     expected, got = verdict.expected, verdict.got
     named = {**verdict.arguments, "expected": expected, "yours": got}
     drawn = {k: v for k, v in named.items() if isinstance(v, Tensor) and v.dim() and v.numel()}
+    drawn = {name: tensor for name, tensor in drawn.items() if not tensor.is_complex()}
     for name, value in named.items():
         if name not in drawn:
             print(f"  {name} = {value!r}")

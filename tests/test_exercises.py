@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 
@@ -84,3 +86,43 @@ def test_a_claim_about_training_explains_a_miss_and_goes_on(capsys, number, bars
 def test_a_claim_needs_exactly_one_bar(bars):
     with pytest.raises(ValueError, match="one bar"):
         exercises.claim("It learns", 1.5, **bars)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "experiment", "status", "words"),
+    [
+        (..., lambda: 1 / 0, "untouched", "predict a number"),
+        (0.5, lambda: torch.tensor(0.6), "right", "0.60, as you predicted"),
+        (9, lambda: 0.6, "right", "to your surprise"),
+        (0.5, lambda: 1, "wrong", "1.00. Change it."),
+        (0.5, lambda: torch.nan, "wrong", "Change it."),
+        (0.5, lambda: sys.exit("Too large."), "wrong", "SystemExit: Too large."),
+    ],
+)
+def test_a_lab_judges_the_run_and_not_the_guess(prediction, experiment, status, words, capsys):
+    lab = exercises.Lab(0.4, 0.7, "Change it.", {"Luck.": "It is not luck.", "Order.": ""})
+    assert lab.check(prediction)(experiment) is experiment
+    printed = capsys.readouterr().out
+    assert lab.verdict.status == status and words in printed
+    assert ("b. Order." in printed) == (status == "right")
+    for letter in "aBz":
+        lab.explain(letter)
+    replies = ["Not yet. It is not luck.", "Right.", "Not yet. Give one of the letters a, b."]
+    assert capsys.readouterr().out.splitlines() == replies
+
+
+def test_no_repr_gives_an_answer_away():
+    assert "144" not in repr(exercises.for_chapter(0).weight_count.check)
+    assert "any()" not in repr(exercises.for_chapter(10))
+
+
+def test_feedback_says_what_it_shows_and_where(capsys):
+    assert Exercise([0, 1, 2]).check(0, 1, 2) is None
+    Exercise(abs, [(1,)]).check(lambda x: x / 0)
+    Exercise(lambda h: h.imag, [(torch.tensor([2j]),)]).check(lambda h: h.real)
+    leaf = torch.ones(2, requires_grad=True)
+    mistakes = {"Cut.": lambda x: x.detach()}
+    Exercise(lambda x: 1 * x, [(leaf,)], mistakes, gradients=True).check(lambda x: x.detach())
+    printed = capsys.readouterr().out
+    assert printed.startswith("Right.") and "x / 0" in printed and "2.j" in printed
+    assert "Cut. The tables show gradients" in printed
