@@ -7,6 +7,10 @@ only_build_toc_files: true
 execute:
   execute_notebooks: "off"
 
+# Without linkify, which takes a name such as ppo.py for an address.
+parse:
+  myst_enable_extensions: [dollarmath]
+
 sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
   local_extensions: {site_hooks: _ext}

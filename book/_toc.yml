@@ -40,6 +40,21 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/16_simulators_and_teachers
+  - caption: The end
+    chapters:
+      - file: next
+  - caption: Appendices
+    chapters:
+      - file: notebooks/appendix_a_sb3_contrib
+        title: A. Inside sb3-contrib
+      - file: notebooks/appendix_b_faster_unrolls
+        title: B. Faster unrolls
+      - file: notebooks/appendix_c_more_off_policy
+        title: C. R2D2, discrete SAC and TD3
+      - file: notebooks/appendix_d_attention
+        title: D. Attention
+      - file: notebooks/appendix_e_training_the_memory
+        title: E. What else can train the memory
   - caption: The three programs
     chapters:
       - file: notebooks/programs/ppo

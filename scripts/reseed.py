@@ -8,10 +8,12 @@ import argparse
 import json
 import math
 import os
+import re
 import statistics
 import symtable
 import sys
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -63,11 +65,25 @@ def needed(cells: list, only: str) -> list:
     return kept
 
 
+def labs(cells: list) -> list:
+    """Cells that run the lab's solution, and then its starter, which must be judged wrong."""
+    runs = []
+    for cell, folds in pairwise(cells):
+        if "@exercises.lab.check" in cell.source and cell.cell_type == "code":
+            solution = re.search(r"```python\n(.*?)```", folds.source, re.S)[1]
+            starter = cell.source.replace("prediction=...", "prediction=0")
+            for code, status in ((solution, "right"), (starter, "wrong")):
+                result = "exercises.lab.verdict"
+                check = f"claim('The lab is judged {status}', {result}.status == '{status}')"
+                runs.append(nbformat.v4.new_code_cell(f"{code}\n{check}"))
+    return runs
+
+
 def claims_of(path: Path, turn: int, only: str) -> list[dict]:
     """What each claim measured, with `1000 * turn` added to every seed."""
     notebook = nbformat.read(path, as_version=4)
     prelude = nbformat.v4.new_code_cell(PRELUDE.format(shift=1000 * turn))
-    notebook.cells = [prelude, *needed(notebook.cells, only)]
+    notebook.cells = [prelude, *needed(notebook.cells + labs(notebook.cells), only)]
     execute(notebook, path.parent)
     return [json.loads(line[6:]) for line in printed(notebook) if line.startswith("CLAIM ")]
 

@@ -59,12 +59,14 @@ def test_links_work_in_the_repository(tmp_path):
 def test_a_student_copy_has_working_links_and_gives_nothing_away(tmp_path):
     assert main(["lessons", str(tmp_path), "--no-solutions", "--clear-outputs"]) == 0
     assert not [link for page in tmp_path.rglob("*.*[db]") for link in broken_links(page)]
-    assert (tmp_path / "START_HERE.md").exists() and not (tmp_path / "answers").exists()
+    assert (tmp_path / "START_HERE.ipynb").exists() and not (tmp_path / "answers").exists()
     assert not any("```{" in prose(page) for page in tmp_path.glob("reference/*.md"))
-    for chapter in ROOT.glob("notebooks/*.ipynb"):
+    assert "downloads/" not in prose(tmp_path / "reference" / "run.md").split("```")[0]
+    for chapter in ROOT.glob("notebooks/[0-9a]*.ipynb"):
         nbformat.validate(copy := nbformat.read(tmp_path / chapter.name, as_version=4))
         text = prose(tmp_path / chapter.name)
-        assert text.count("<summary>Hint") >= 3 and "Solution" not in text
+        assert text.count("<summary>Hint") == prose(chapter).count("<summary>Hint") > 0
+        assert "Solution" not in text and "reference/run.md" not in text
         assert not re.search(r"exercises\.\w+\.check", text)
         assert not any(cell.get("outputs") for cell in copy.cells)
 
@@ -78,7 +80,9 @@ def test_every_command_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     cells = nbformat.read(ROOT / "notebooks" / "11_your_own_task.ipynb", as_version=4).cells
     (room,) = (cell.source for cell in cells if "class Thermostat" in cell.source)
-    Path("thermostat.py").write_text(f"{cells[1].source}\n{room}")
+    Path("thermostat.py").write_text(
+        f"import gymnasium as gym, numpy as np\n{room.split('check_env')[0]}"
+    )
     (grid,) = (code for code in blocks("book/your_environment.md", "python") if "MiniGrid" in code)
     Path("grid.py").write_text(grid)
     lines = re.findall(r"(?m)^rnnrl (\w.*)", prose(page))

@@ -10,10 +10,10 @@ import nbformat
 import pytest
 import torch
 
-from rnnrl_lessons.exercises import for_chapter
+from rnnrl_lessons.exercises import Lab, for_chapter
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
-CHAPTERS = sorted(NOTEBOOKS.glob("*.ipynb"))
+CHAPTERS = sorted(NOTEBOOKS.glob("[0-9a]*.ipynb"))
 
 
 @pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
@@ -119,8 +119,9 @@ def careless_answers(answer):
     ]
 
 
-def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch):
+def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, request):
     monkeypatch.syspath_prepend(NOTEBOOKS)
+    monkeypatch.chdir(NOTEBOOKS)
     names, used = {"__name__": "chapter"}, set()
     for index, cell in enumerate(cells):
         if tagged(cell, "setup"):
@@ -138,12 +139,34 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch):
         exec(solution, dict(names))
         assert exercise.verdict.status == "right", solution
 
+        if isinstance(exercise, Lab):
+            exec(cell.source.replace("prediction=...", "prediction=0"), dict(names))
+            assert exercise.verdict.message.endswith(exercise.otherwise), "It passes unchanged."
+            assert len(exercise.reasons) >= 3 and [*exercise.reasons.values()].count("") == 1
+            continue
         assert len(exercise.mistakes) >= 2, f"Give more typical wrong answers for {name}."
         for why, mistake in exercise.mistakes.items():
             assert exercise.judge(mistake).message == f"Not yet. {why}"
         for careless in careless_answers(exercise.answer):
             assert exercise.judge(careless).status == "wrong", name
-    assert len(used) >= 3 and used == vars(names["exercises"]).keys()
+    number = request.node.callspec.id[:2]
+    assert len(used) >= (3 if number.isdigit() else 1)
+    assert ("lab" in used) == ("04" <= number <= "12")
+
+
+def test_older_copies_of_the_chapters_still_find_their_exercises():
+    dropped = {1: "acting_loop", 3: "last_outputs", 4: "one_step", 5: "cut_points refreshing"}
+    dropped |= {6: "rows_needed", 7: "slow_memory storage", 8: "counting softening"}
+    dropped |= {9: "reach counting", 10: "ring_rows", 11: "deploying"}
+    dropped |= {12: "bias_for joining", 14: "counted"}
+    for number, names in dropped.items():
+        assert set(names.split()) <= vars(for_chapter(number)).keys()
+
+
+def test_the_main_path_stays_short():
+    chapters = (nbformat.read(path, as_version=4) for path in NOTEBOOKS.glob("0[1-8]*.ipynb"))
+    prose = [c.source for each in chapters for c in each.cells if c.cell_type == "markdown"]
+    assert 0 < len(" ".join(prose).split()) < 14_000
 
 
 def detaching_gru(gru, inputs, h, starts):

@@ -1,6 +1,8 @@
 """Build the website into `book/_build/html`: its pages, its downloads and its search index."""
 
 import asyncio
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,16 +18,26 @@ from rnnrl_lessons.cli import lessons
 
 BOOK = Path(__file__).parents[1]
 SOURCE, HTML = BOOK / "_build" / "source", BOOK / "_build" / "html"
-PROGRAMS = {"ppo": "Recurrent PPO", "drqn": "DRQN with burn-in", "sac": "Recurrent SAC"}
+PROGRAMS = {  # the title, the chapter that builds it, and another task that it takes
+    "ppo": ("Recurrent PPO", "04_recurrent_ppo", "Acrobot-v1"),
+    "drqn": ("DRQN with burn-in", "06_drqn", "Acrobot-v1"),
+    "sac": ("Recurrent SAC", "08_recurrent_sac", "Pendulum-v1"),
+}
 NOT_PROSE = ".cell, .highlight, math[display=block], details, .headerlink, .viewcode-link"
 PROGRAM_PAGE = """# {title}: {name}.py
 
 <a href="../../downloads/{name}.py" download>Download {name}.py</a>. It needs only torch, NumPy and
-Gymnasium. The [results page](../../results.md#The-three-programs) has its scores.
+Gymnasium. [](../{chapter}.ipynb) explains it, and the
+[results page](../../results.md#The-three-programs) has its scores.
 
 ```sh
-python {name}.py --env ID --steps N --seed S
+python {name}.py
+python {name}.py --env {env} --steps 20000 --seed 1
 ```
+
+The first line repeats the book's run. `--env` takes a Gymnasium id, or `module:id` if a file of
+yours registers it. `--steps` counts the steps of all environments together, and `--seed` fixes
+every random choice.
 
 ```{{literalinclude}} {name}.py
 :linenos:
@@ -38,9 +50,10 @@ def gather_sources() -> None:
     unwanted = shutil.ignore_patterns("_build", "tests", "answers", "runs", ".*", "__*", "START*")
     shutil.copytree(BOOK, SOURCE, ignore=unwanted)
     shutil.copytree(BOOK.with_name("notebooks"), SOURCE / "notebooks", ignore=unwanted)
-    for name, title in PROGRAMS.items():
+    for name, (title, chapter, env) in PROGRAMS.items():
         page = SOURCE / "notebooks" / "programs" / f"{name}.md"
-        page.write_text(PROGRAM_PAGE.format(name=name, title=title), encoding="utf-8")
+        text = PROGRAM_PAGE.format(name=name, title=title, chapter=chapter, env=env)
+        page.write_text(text, encoding="utf-8")
     for name, study in studies.STUDIES.items():
         for key, panel in study.panels.items():
             (SOURCE / f"{name}-{key}.png").write_bytes(figures.style.to_png(studies.plot([panel])))
@@ -71,6 +84,26 @@ def sections(page: Path) -> Iterator[tuple[str, str, str]]:
         yield section["id"], title, section.extract().get_text()
 
 
+def index_names() -> None:
+    """Where each function, class, setting and flag is defined, for a search by its exact name."""
+    places: dict[str, list] = {}
+    chapters = sorted(HTML.glob("notebooks/*.html"))
+    for page in [*(HTML / f"{name}.html" for name in ("api", "commands", "settings")), *chapters]:
+        article = BeautifulSoup(page.read_text(encoding="utf-8"), "html.parser").article
+        found = [(each["id"].split(".")[-1], each["id"]) for each in article.select("dt.sig[id]")]
+        found.sort(key=lambda pair: pair[1].count("."))  # rl.train before any method of that name
+        pattern = r"(?m)^(?:def|class) (\w+)" if page in chapters else r"(?m)^\w+$|--[a-z-]+"
+        for code in article.select("pre, td:first-child code, .option"):
+            anchor = code.find_parent("section")["id"]
+            found += [(name, anchor) for name in re.findall(pattern, code.get_text())]
+        for name, anchor in dict.fromkeys(found):
+            meta = {"title": name, "page": article.h1.get_text().rstrip("#"), "text": anchor}
+            address = f"{page.relative_to(HTML).as_posix()}#{anchor}"
+            key = name.lstrip("-").replace("-", "_").lower()
+            places.setdefault(key, []).append({"raw_url": address, "meta": meta})
+    (HTML / "names.json").write_text(json.dumps(places), encoding="utf-8")
+
+
 async def index_for_search() -> None:
     """Each section is a result of its own, so a search opens a page at its answer."""
     async with PagefindIndex(config=IndexConfig(output_path=str(HTML / "pagefind"))) as index:
@@ -93,4 +126,5 @@ if __name__ == "__main__":
     if status := subprocess.run([jupyter_book, "build", SOURCE, *options]).returncode:
         sys.exit(status)
     add_downloads()
+    index_names()
     asyncio.run(index_for_search())

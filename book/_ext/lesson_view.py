@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 _PLUMBING = re.compile(
     r"(?m)^(from rnnrl_lessons.exercises import .*|exercises = for_chapter.*|@exercises\..*)\n?"
 )
-_INSTRUCTION = "Write your answer in place of each `...`. Running the cell checks it."
+_INSTRUCTION = re.compile(r"Run the imports at the top, and replace each `\.\.\.`.*")
 _ON_THE_SITE = (
     "Try each before you open its hint. In [the notebook](../run.md), they check your answer."
 )
@@ -19,22 +19,43 @@ _ON_THE_SITE = (
 def lesson_view(notebook: NotebookNode) -> None:
     notebook.metadata.pop("widgets", None)
     notebook.cells = [c for c in notebook.cells if not re.match(r"exercises\.\w+\.check", c.source)]
+    claims = _claims(notebook)
     for cell in notebook.cells:
+        cell.source = re.sub(
+            r"@exercises.*prediction=([-\d.]+)\)", r"# It gives about \1.", cell.source
+        )
         cell.source = _PLUMBING.sub("", cell.source).strip()
         if cell.cell_type == "markdown":
-            text = cell.source.replace(_INSTRUCTION, _ON_THE_SITE)
+            text = _INSTRUCTION.sub(_ON_THE_SITE, cell.source)
             cell.source = re.sub(r"exercises\.\w+\.check\((.*)\)", r"\1", text)
             continue
+        folded = "imports" if "import " in cell.source else "check"
+        folded = "drawing code" if "show" in cell.source and folded != "imports" else folded
         cell.source = _with_asserts(cell.source).replace('"measured: ', '"')
         shown = [] if "exercise" in cell.metadata.get("tags", []) else cell.outputs
-        cell.outputs = [part for output in shown for part in _outputs(output)]
+        cell.outputs = [part for output in shown for part in _outputs(output, claims)]
         cell.metadata["mystnb"] = {
-            "code_prompt_show": "Show the drawing code",
-            "code_prompt_hide": "Hide the drawing code",
+            "code_prompt_show": f"Show the {folded}",
+            "code_prompt_hide": f"Hide the {folded}",
         }
         for output in cell.outputs:
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"]["image"] = {"alt": alt}
+
+
+def _claims(notebook: NotebookNode) -> str:
+    """A pattern for the words of every claim. The fields of an f-string may hold anything."""
+    patterns = []
+    for cell in notebook.cells:
+        for node in ast.walk(ast.parse(cell.source if cell.cell_type == "code" else "")):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "claim":
+                parts = getattr(node.args[0], "values", node.args[:1])
+                patterns += [
+                    "".join(
+                        re.escape(p.value) if isinstance(p, ast.Constant) else ".*" for p in parts
+                    )
+                ]
+    return "|".join(patterns)
 
 
 def _with_asserts(source: str) -> str:
@@ -52,13 +73,13 @@ def _with_asserts(source: str) -> str:
     return source
 
 
-def _outputs(output: NotebookNode) -> list[NotebookNode]:
+def _outputs(output: NotebookNode, claims: str) -> list[NotebookNode]:
     """Printed claims become a list with ticks."""
     output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     if output.output_type != "stream":
         return [output]
     parts = []
-    pieces = re.split(r"(?m)^(.*): True\n", re.sub(r"(?m)^measured: ", "", output.text))
+    pieces = re.split(rf"(?m)^({claims}): True\n", re.sub(r"(?m)^measured: ", "", output.text))
     for index, text in enumerate(pieces):
         if index % 2:
             data = {"text/html": f'<p class="holds">{escape(text)}</p>'}

@@ -10,6 +10,9 @@ from latex2mathml.converter import convert
 from lesson_view import lesson_view
 from sphinx.application import Sphinx
 
+from rnnrl_lessons import studies
+from rnnrl_lessons.agents import Agent
+
 
 def slug(title: str) -> str:
     """JupyterLab's heading anchors, so that one link works in both places."""
@@ -20,18 +23,21 @@ def prepare_source(app: Sphinx, docname: str, source: list[str]) -> None:
     """In the repository, `book` and `notebooks` are neighbours. Here one holds the other."""
     text = source[0].replace("](../notebooks/", "](notebooks/").replace("](../book/", "](../")
     text = re.sub(r"(\]\((notebooks/)?programs/\w+)\.py\)", r"\1.md)", text)
+    text = re.sub(r"\[(`edit`)\]\(editing\.py\)", r"\1", text)
     if str(app.env.doc2path(docname)).endswith(".ipynb"):
         notebook = nbformat.reads(text, as_version=4)
         lesson_view(notebook)
         text = nbformat.writes(notebook)
     elif docname == "studies":  # each plot, and then its table in a fold
-        alt = "Each seed of each arm, with the interquartile mean and its interval."
         fold = r"<details>\n<summary>The table</summary>\n\3\n</details>\n"
         findings = fold.replace("The table", "Every comparison").replace(r"\3", r"\1")
         text = re.sub(r"<!-- (?!overview)[\w-]+ -->\n(\n(\|.*\n)+)", findings, text)
-        text = re.sub(
-            r"<!-- (\S+)/(\S+) -->\n(\n(\|.*\n)+)", rf"![{alt}](\1-\2.png)\n\n{fold}", text
-        )
+
+        def plot(found: re.Match) -> str:
+            alt = describe(studies.STUDIES[found[1]].panels[found[2]])
+            return f"![{alt}]" + found.expand(rf"(\1-\2.png)\n\n{fold}")
+
+        text = re.sub(r"<!-- (\S+)/(\S+) -->\n(\n(\|.*\n)+)", plot, text)
     source[0] = text
 
 
@@ -59,13 +65,44 @@ def drop_thebe(app: Sphinx, page: str, template: str, context: dict, doctree: An
 
 def write_maths(writer: Any, node: nodes.Element) -> None:
     """Browsers draw MathML themselves, with no script to fetch."""
-    display = "block" if isinstance(node, nodes.math_block) else "inline"
-    writer.body.append(convert(node.astext(), display=display))
+    if isinstance(node, nodes.math_block):
+        parts = (convert(part, display="block") for part in node.astext().split(r"\qquad"))
+        writer.body.append(f'<div class="equations">{"".join(parts)}</div>')
+    else:
+        writer.body.append(convert(node.astext()))
     raise nodes.SkipNode
+
+
+def mark_diffs(app: Sphinx, page: str, template: str, context: dict, doctree: Any) -> None:
+    """A diff inside a Python string gets the colours of one that stands alone."""
+    if "body" in context:
+        for sign, kind in (("-", "gd"), ("+", "gi")):
+            context["body"] = context["body"].replace(
+                f'\n<span class="s2">{sign} ', f'\n<span class="{kind}">{sign} '
+            )
+
+
+def describe(panel: studies.Panel) -> str:
+    """The alt text of a study's plot: its task, and each arm's result."""
+    measure = panel.measures[0]
+    results = (
+        f"{label}: {studies.iqm(studies.scores(arm, measure)).value:.3g}"
+        for label, arm in panel.arms.items()
+    )
+    return f"{panel.title}. The interquartile mean of {measure}, by arm. {'; '.join(results)}."
+
+
+def agent_signature(app: Sphinx, what: str, name: str, thing: Any, *_: Any) -> tuple | None:
+    """Some agents only hand their arguments on, as `*args, **kwargs`."""
+    if what == "class" and issubclass(thing, Agent):
+        return "(observation_space, action_space, **settings)", None
+    return None
 
 
 def setup(app: Sphinx) -> None:
     app.connect("config-inited", add_repository)
     app.connect("source-read", prepare_source)
     app.connect("html-page-context", drop_thebe, priority=900)
+    app.connect("html-page-context", mark_diffs)
+    app.connect("autodoc-process-signature", agent_signature)
     app.add_html_math_renderer("mathml", (write_maths, None), (write_maths, None))

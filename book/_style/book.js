@@ -14,7 +14,11 @@ for (const picture of document.querySelectorAll(".bd-article img")) {
   picture.closest("a.image-reference")?.replaceWith(picture);
   picture.onpointerdown = (event) => (pressedAt = event.clientX);
   picture.onclick = (event) => Math.abs(event.clientX - pressedAt) > 5 || enlarge(picture);
-  picture.onkeyup = (event) => event.key === "Enter" && enlarge(picture);
+  picture.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // or the same press would also close it
+    enlarge(picture);
+  };
 }
 
 // An animation can be stopped. A canvas keeps only its first frame.
@@ -43,3 +47,4 @@ document.addEventListener("click", (event) => {
 for (const code of document.querySelectorAll("#run-it-yourself pre")) {
   code.innerHTML = code.innerHTML.replaceAll("SITE/", new URL(".", location).href);
 }
+document.getElementById("site-address")?.remove();

@@ -22,10 +22,11 @@ from playwright.sync_api import expect, sync_playwright
 
 BOOK = Path(__file__).parent.parent
 HTML = BOOK / "_build" / "html"
-CHAPTERS = sorted(BOOK.with_name("notebooks").glob("*.ipynb"))
+CHAPTERS = sorted(BOOK.with_name("notebooks").glob("[0-9a]*.ipynb"))
 PAGES = [f"{p.stem}.html" for p in sorted(BOOK.glob("*.md"))]
 PAGES += [f"notebooks/{p.stem}.html" for p in CHAPTERS]
 PAGES += [f"notebooks/programs/{name}.html" for name in ("ppo", "drqn", "sac")]
+SOURCES = "".join(file.read_text() for file in [*BOOK.glob("*.md"), *CHAPTERS])
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -86,6 +87,12 @@ def test_page_is_whole_at_desktop_and_phone_widths(page, site, name):
             assert target.is_file(), link
             assert not anchor or f'id="{unquote(anchor)}"' in target.read_text(), link
 
+        elif link.startswith("http") and not os.environ.get("GITHUB_REPOSITORY"):
+            assert link.rstrip("/") in SOURCES, "Nobody wrote this address."
+
+    broken = "codes => codes.filter(c => c.getClientRects().length > 1).map(c => c.textContent)"
+    assert not page.eval_on_selector_all("article code span.pre", broken)
+
     page.evaluate("document.querySelectorAll('pre, code').forEach(node => node.remove())")
     assert (HTML / name).stat().st_size < 3e6
     assert not re.findall(r"\\[a-z(\[]+|\$|```", page.locator("article.bd-article").inner_text())
@@ -103,7 +110,7 @@ def test_chapter_folds_its_solutions_and_can_be_downloaded(page, site, chapter):
 
 
 def test_maths_is_drawn(page, site):
-    page.goto(f"{site}notebooks/03_masked_unrolling.html")
+    page.goto(f"{site}notebooks/00_rnns_from_scratch.html")
     expect(page.locator("math[display=block] msub").first).to_be_visible()
 
 
@@ -118,7 +125,8 @@ def test_chapter_shows_the_lesson_and_no_plumbing(page, site, chapter):
 
 
 @pytest.mark.parametrize(
-    "chapter", ["02_sequences_and_padding", "03_masked_unrolling", "07_burn_in"]
+    "chapter",
+    ["02_sequences_and_padding", "03_masked_unrolling", "07_burn_in", "appendix_a_sb3_contrib"],
 )
 def test_a_diagram_moves_by_keys_buttons_and_touch_and_is_still_without_script(
     browser, site, chapter
@@ -128,8 +136,9 @@ def test_a_diagram_moves_by_keys_buttons_and_touch_and_is_still_without_script(
         page.goto(address)
         frames = page.locator(".frames").first
         shown = frames.locator("img:visible")
-        seen = [shown.get_attribute("src")]
-        frames.get_by_role("slider").press("Home")
+        expect(frames.locator("output")).to_contain_text("1 of ")
+        seen, height = [shown.get_attribute("src")], frames.locator("div").bounding_box()["height"]
+        frames.get_by_role("slider").press("ArrowRight")
         seen.append(shown.get_attribute("src"))
         frames.get_by_label("Forward").tap()
         seen.append(shown.get_attribute("src"))
@@ -139,6 +148,7 @@ def test_a_diagram_moves_by_keys_buttons_and_touch_and_is_still_without_script(
             touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         expect(frames.get_by_role("slider")).to_have_value(str(frames.locator("img").count() - 1))
         assert len({*seen, shown.get_attribute("src")}) == 4
+        assert frames.locator("div").bounding_box()["height"] == height
     with browser.new_page(java_script_enabled=False) as page:
         page.goto(address)
         expect(page.locator(".frames").first.locator("img:visible")).to_have_count(1)
@@ -151,6 +161,10 @@ def test_a_figure_enlarges_and_the_animation_stops(page, site):
     page.locator("article img").last.click()
     assert page.locator("dialog.enlarged img").bounding_box()["width"] > 700
     page.get_by_role("button", name="Close", exact=True).click()
+    page.locator("article img").last.press("Enter")
+    expect(page.locator("dialog.enlarged")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog.enlarged")).to_have_count(0)
     page.get_by_role("button", name="Pause").click()
     assert page.locator("article img").first.get_attribute("src").startswith("data:")
 
@@ -180,8 +194,55 @@ def test_search_finds_a_questions_section_in_the_top_three(page, site, question)
     assert any(re.search(QUESTIONS[question], anchor, re.I) for anchor in anchors), anchors
 
 
+@pytest.mark.parametrize(
+    ("name", "address"),
+    [
+        ("rl.train", "api.html#rnnrl_lessons.train"),
+        ("rl.long_memory()", "api.html#rnnrl_lessons.long_memory"),
+        ("ppo_loss", "04_recurrent_ppo.html#change-4"),
+        ("--eval-episodes", "commands.html#"),
+        ("rollout_length", "settings.html#"),
+        ("install", "run.html#"),
+    ],
+)
+def test_search_finds_a_name_first(page, site, name, address):
+    page.goto(f"{site}search.html?q={name}")
+    assert address in page.locator("#search-results a").first.get_attribute("href")
+
+
+@pytest.mark.parametrize("nonsense", ["xyzzyq", "__proto__"])
+def test_search_finds_nothing_for_nonsense(page, site, nonsense):
+    page.goto(f"{site}search.html?q={nonsense}")
+    expect(page.locator("#search-status")).to_have_text("Nothing was found.")
+
+
+def test_each_study_has_its_own_alt_text(page, site):
+    page.goto(site + "studies.html")
+    alts = [image.get_attribute("alt") for image in page.locator("article img").all()]
+    assert len(set(alts)) == len(alts) > 10
+
+
+def test_added_lines_stand_out_and_only_claims_get_ticks(page, site):
+    for chapter in ("04_recurrent_ppo", "11_your_own_task"):
+        page.goto(f"{site}notebooks/{chapter}.html")
+        expect(page.locator(".gi").last).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+        assert not page.locator(".holds", has_text="False").count()
+
+
+def test_a_programs_commands_can_be_pasted(page, site):
+    for name in ("ppo", "drqn", "sac"):
+        page.goto(f"{site}notebooks/programs/{name}.html")
+        words = page.locator("article pre").first.inner_text().splitlines()[1].split()
+        command = [sys.executable, *words[1:], "--steps", "512"]
+        subprocess.run(command, cwd=HTML / "downloads", check=True)
+
+
 def test_the_reference_has_paths_and_source_links(page, site):
     page.goto(site + "api.html")
+    assert not re.findall(r"\(\*args|alias of", page.locator("article.bd-article").inner_text())
+    for source in HTML.glob("_modules/**/*.html"):
+        for link in re.findall(r'href="(?!http)([^"#]+\.html)', source.read_text()):
+            assert (source.parent / link).is_file(), (source, link)
     entry = page.locator('[id="rnnrl_lessons.collecting.Collector"]')
     expect(entry).to_contain_text("rnnrl_lessons.collecting.")
     entry.get_by_text("[source]").click()
@@ -259,6 +320,14 @@ def lab(tmp_path):
             server.terminate()
 
 
+def test_an_untrusted_copy_says_how_to_move_a_diagram(browser, lab):
+    with browser.new_page(viewport={"width": 1280, "height": 16000}) as page:
+        page.set_default_timeout(90_000)
+        page.goto(lab)
+        page.get_by_text("To step through this diagram, run its cell.").wait_for()
+        expect(page.locator(".frames img:visible")).to_have_count(1)
+
+
 def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
     (file,) = tmp_path.glob("*.ipynb")
     notebook = json.loads(file.read_text())
@@ -278,6 +347,9 @@ def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
         page.reload()
         frames = page.locator(".frames").first
         frames.get_by_label("Forward").click()
-        expect(frames.locator("output")).to_contain_text("Shuffle")
+        frames.get_by_role("slider").click(position={"x": 3, "y": 8})
+        page.keyboard.press("ArrowRight")
+        page.keyboard.press("ArrowRight")
+        expect(frames.locator("output")).to_contain_text("3 of 5")
         expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     assert "vnd.jupyter.widget" not in file.read_text()

@@ -39,3 +39,12 @@ acting_loop = Exercise(
         ),
     },
 )
+
+dark_cart = Exercise(
+    lambda state, push: (sum(state) + push, state[1] + push),
+    [((0, 0), 1), ((5, 2), -1), ((-3, 4), 3)],
+    {
+        "The velocity changes first, and then moves the cart.": lambda s, a: (sum(s), s[1] + a),
+        "The cart keeps its velocity from step to step.": lambda s, a: (s[0] + a, a),
+    },
+)

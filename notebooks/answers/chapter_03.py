@@ -31,7 +31,13 @@ swapping = Exercise(
     [0, 1, 2, 0, 10],
     mistakes={
         "The output is taken after the clearing, so a first step shows 0.": [1, 1, 2, 12, 10],
-        "That is the right loop. This one clears what it has just added.": [1, 2, 3, 10, 20],
+        "Those are the outputs before the swap. After it, a start clears what was just added.": [
+            1,
+            2,
+            3,
+            10,
+            20,
+        ],
     },
 )
 
@@ -64,5 +70,23 @@ last_outputs = Exercise(
     {
         "For a short piece, the bottom row is padding.": lambda outputs, mask: outputs[-1],
         "The last output need not be the largest.": lambda outputs, mask: outputs.amax(0),
+    },
+)
+
+
+def steps_since(stops):
+    steps = torch.arange(len(stops))
+    return steps - (steps * stops).cummax(0).values + 1
+
+
+column = torch.tensor([0, 0, 1, 0, 0, 0, 0, 1, 0]).bool()
+gradient_reach = Exercise(
+    lambda starts, length: steps_since(starts | (torch.arange(len(starts)) % length == 0)),
+    [(column, 4), (column, 9), (column, 3)],
+    {
+        "That is the memory's reach. The gradient also stops at a cut.": lambda s, n: steps_since(
+            s
+        ),
+        "No gradient crosses an episode's start.": lambda s, n: torch.arange(len(s)) % n + 1,
     },
 )

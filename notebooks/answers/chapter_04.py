@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def column(*values):
@@ -53,5 +53,16 @@ divergence = Exercise(
         "Select, don't multiply: 0 times infinity is NaN.": lambda r, acted: (
             ((r - 1 - r.log()) * acted).sum() / acted.sum()
         ),
+    },
+)
+
+lab = Lab(
+    0.2,
+    0.85,
+    "That is better than a guess. Are the rows of every tensor out of order?",
+    {
+        "The advantages no longer belong to their actions.": "Every tensor got the same order.",
+        "The memory reads a history that never happened.": "",
+        "The minibatches have become smaller.": "They hold the same steps as before.",
     },
 )

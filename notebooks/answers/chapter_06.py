@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def by_writing(written, capacity, first=0):
@@ -37,5 +37,16 @@ episode_mask = Exercise(
         "The final row has no action, so leave it out.": lambda acted: (
             (~acted).cumsum(0) - (~acted).long() == 0
         ),
+    },
+)
+
+lab = Lab(
+    0.8,
+    1.2,
+    "That is not the value of good play. Is N_STEP 1?",
+    {
+        "One-step targets assume the best action, not the played one.": "",
+        "One-step targets discount less.": "Either way, the reward is discounted three times.",
+        "The agent now plays better.": "With EPSILON = 1 all play is random.",
     },
 )

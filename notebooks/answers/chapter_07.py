@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def leaky_sum(inputs, state, starts):
@@ -43,5 +43,25 @@ storage = Exercise(
     mistakes={
         "An LSTM's hidden state is two vectors, h and c.": 64,
         "Only every fourth hidden state is stored.": 512,
+    },
+)
+
+shortest_burn_in = Exercise(
+    lambda gap, length: (gap, max(gap - (length - 1), 0)),
+    [(12, 10), (3, 2), (2, 8)],
+    {
+        "From cue to question there are gap + 1 rows.": lambda g, n: (g, max(g - n, 0)),
+        "A burn-in is never negative.": lambda g, n: (g, g + 1 - n),
+    },
+)
+
+lab = Lab(
+    -0.3,
+    0.3,
+    "It still remembers. Does `sample` return zeros, with a burn-in of 1?",
+    {
+        "No gradient reaches the cue.": "None did before, either, and it learned.",
+        "Burn-in and window together no longer reach the cue.": "",
+        "The target network has a different state.": "Both networks begin from the same zeros.",
     },
 )

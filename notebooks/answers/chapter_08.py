@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def soft_by_action(probs, q, temperature):
@@ -46,5 +46,32 @@ softening = Exercise(
         "Take the lower critic for each action, before you average.": lambda p, q, t: (
             (p * (q - t * p.log())).sum(-1).amin(0)
         ),
+    },
+)
+
+
+def all_pairs(critic, features, actions):
+    N, (T, B, _) = len(actions), features.shape
+    both = features.expand(N, T, B, -1), actions[:, None, None].expand(N, T, B, -1)
+    return critic(torch.cat(both, dim=-1))
+
+
+judging = Exercise(
+    all_pairs,
+    [(lambda x: x @ torch.tensor([1.0, 2, 10]), torch.randn(3, 2, 2), torch.randn(4, 1))],
+    {
+        "The candidates come first: [N, T, B].": lambda *given: all_pairs(*given).permute(1, 2, 0),
+        "Return every candidate's value, not the best.": lambda *given: all_pairs(*given).amax(0),
+    },
+)
+
+lab = Lab(
+    0.3,
+    0.7,
+    "The critics are still honest. Did you put a - before the line?",
+    {
+        "The actor finds the critics' luckiest errors.": "That picks actions, and does not move Q.",
+        "The entropy bonus adds to every value.": "With GAMMA = 0, no bonus reaches a target.",
+        "The actor's loss, -Q, now pushes the critics' own weights.": "",
     },
 )

@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from rnnrl_lessons import studies
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def by_loops(starts, context, cut=True, limit=True):
@@ -38,5 +38,24 @@ middle = Exercise(
         "That is the plain mean. Drop a quarter at each end first.": lambda r: r.mean(),
         "Sort first: it is the best and worst seeds that go.": lambda r: r[2:-2].mean(),
         "That is the median. Average the whole middle half.": lambda r: r.quantile(0.5),
+    },
+)
+
+overfitting = Exercise(
+    1.0,
+    mistakes={
+        "On new steps it would be no better than that. But these are the fitted ones.": 0.0,
+        "Each weight can fit one step exactly, and there are as many weights as steps.": 0.5,
+    },
+)
+
+lab = Lab(
+    0.9,
+    1,
+    "That is a guess. Remove the two lines that hide the last action.",
+    {
+        "It chooses its first action by the cue, and reads it back.": "",
+        "The normaliser remembers the cue.": "That holds only a mean over all episodes.",
+        "The cue still shows at the turn.": "Then it would not have needed the last action.",
     },
 )

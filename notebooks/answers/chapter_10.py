@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def rows_of(written, capacity, first, length):
@@ -55,4 +55,21 @@ ring_rows = Exercise(
             (w + first + torch.arange(n)) % c
         ),
     },
+)
+
+lab = Lab(
+    0.8,
+    1,
+    "One probe still fails. Add your diff to `repairs`.",
+    {
+        "The state was never cleared.": "Then the ratio test would have passed.",
+        "The state was cleared one step late.": "Then Memory would have failed.",
+        "One environment's start cleared the states of all.": "",
+    },
+    bug="""
+- h = torch.where(start[:, None], 0, h)
+- c = torch.where(start[:, None], 0, c)
++ if start.any():
++     h, c = torch.zeros_like(h), torch.zeros_like(c)
+""",
 )

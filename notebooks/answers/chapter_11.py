@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 
 def _deploy(step, observations, starts, clear=lambda start: start):
@@ -46,5 +46,16 @@ scaling = Exercise(
             lo + (a + 1) / 2 * (hi - lo)
         ),
         "That suits only bounds that are centred on 0.": lambda a, lo, hi: a.clamp(-1, 1) * hi,
+    },
+)
+
+lab = Lab(
+    -60,
+    -26,
+    "It still plays well. Replace agent.normalizer before you evaluate.",
+    {
+        "The hidden state was lost too.": "That begins each episode as zeros anyway.",
+        "All temperatures now give the network the same input.": "",
+        "The inputs are a little shifted.": "Work out the input for 16 and for 24.",
     },
 )

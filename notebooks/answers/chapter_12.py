@@ -2,7 +2,7 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
 bias_for = Exercise(
     lambda scales: (scales - 1).log(),
@@ -38,5 +38,24 @@ reading = Exercise(
         "The direction is right, but the input has also shrunk.": lambda h, a, k: (
             (h / a.sgn() ** k).mean().real
         ),
+    },
+)
+
+aliasing = Exercise(
+    96,
+    mistakes={
+        "After 48 steps, every second unit has made only half a turn more than whole ones.": 48,
+        "Only the fastest units come round so soon. Take the slowest.": 2,
+    },
+)
+
+lab = Lab(
+    0.2,
+    0.8,
+    "It still remembers. Is the slowest time scale 2?",
+    {
+        "The gradient that could raise the biases has vanished too.": "",
+        "An LSTM cannot hold a cue for 40 steps.": "The same LSTM did, from other biases.",
+        "The rollout is too short.": "Its 42 rows hold the whole episode.",
     },
 )

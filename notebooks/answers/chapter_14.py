@@ -32,3 +32,12 @@ counted = Exercise(
         "The row that predicts must be real too.": lambda m, s: m[1:] & ~s[1:],
     },
 )
+
+forgetful_gain = Exercise(
+    lambda lam, cost: 0.5 * (1 - lam) + 0.5 * lam**2 - cost,
+    [(0.2, 0.1), (0.5, 0.3), (1.0, 0.1)],
+    {
+        "That is V(s). V(o) sees the hint on step 1.": lambda lam, cost: lam**2 / 2 - cost,
+        "That is V(h). V(o) has forgotten the hint by step 2.": lambda lam, cost: 0.5 - cost,
+    },
+)

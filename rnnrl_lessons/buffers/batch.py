@@ -11,7 +11,10 @@ States = dict[str, Tensor]
 
 @dataclass
 class Step:
-    """One step of `B` environments. Whatever is not described below is `[B]`."""
+    """One step of `B` environments. Whatever is not described below is `[B]`.
+
+    The inputs, the states and the extras are tensors. All else is NumPy.
+    """
 
     observations: np.ndarray
     """`[B, P]`, packed: flat, but still in the observation's own dtype."""

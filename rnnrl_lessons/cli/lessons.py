@@ -25,7 +25,9 @@ def lessons(options: dict[str, Any]) -> None:
             copied += 1
         elif not target.is_file() or target.read_bytes() != data:
             print(f"Kept your {target}. For the book's version, rename yours and run this again.")
-    print(f"Copied {copied} file(s). Run `jupyter lab {quoted(folder)}`, and open START_HERE.md.")
+    print(
+        f"Copied {copied} file(s). Run `jupyter lab {quoted(folder)}`, and open START_HERE.ipynb."
+    )
 
 
 def files(solutions: bool = True, outputs: bool = True) -> Iterator[tuple[Path, bytes]]:
@@ -37,7 +39,8 @@ def files(solutions: bool = True, outputs: bool = True) -> Iterator[tuple[Path, 
         name = file.relative_to(source)
         if file.is_dir() or any(p.startswith((".", "__")) or p in _NOT_COPIED for p in name.parts):
             continue
-        data = file.read_bytes().replace(b"](../book/", b"](reference/")
+        data = file.read_bytes().replace(b"](../book/run.md)", b"](START_HERE.ipynb)")
+        data = data.replace(b"](../book/", b"](reference/")
         yield name, _chapter(data, solutions, outputs) if file.suffix == ".ipynb" else data
     for file in sorted(source.with_name("book").glob("*.*")):
         if file.suffix == ".md":
@@ -66,4 +69,5 @@ def _page(text: str) -> str:
         return "\n".join(f'- `help("{name}")`' for name in names) or "`rnnrl train --help`"
 
     text = re.sub(r"```\{(\S+)\}\n(.*?)```", plain, text, flags=re.S)
+    text = re.sub(r'<a href="downloads/.*?">(.*?)</a>', r"\1", text)  # only the website has them
     return text.replace("](../notebooks/", "](../")

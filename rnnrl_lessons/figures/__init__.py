@@ -2,7 +2,7 @@
 
 from rnnrl_lessons.figures import diagrams
 from rnnrl_lessons.figures.animation import film, side_by_side
-from rnnrl_lessons.figures.curves import learning_curves
+from rnnrl_lessons.figures.curves import learning_curves, seed_dots
 from rnnrl_lessons.figures.explorers import explore, sequence_explorer
 from rnnrl_lessons.figures.frames import show_frames
 from rnnrl_lessons.figures.grids import grid, legend, tensors
@@ -17,6 +17,7 @@ __all__ = [
     "learning_curves",
     "legend",
     "save",
+    "seed_dots",
     "sequence_explorer",
     "show",
     "show_frames",

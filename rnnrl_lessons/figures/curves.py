@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rnnrl_lessons.figures.style import subplots
+from rnnrl_lessons.figures.style import COLOURS, subplots
 
 
 def learning_curves(
@@ -39,6 +39,19 @@ def learning_curves(
             low, high = means.min(0), means.max(0)
             ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     label_curves(ax, lines, labels, "return while training", title)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def seed_dots(scores: Mapping[str, Any], quantity: str, ax: Axes | None = None) -> Figure:
+    """Draw a row for each label, with a dot for each of its seeds' scores."""
+    ax = ax or subplots(size=(6.4, 0.9 + 0.4 * len(scores)))[1]
+    for y, seeds in enumerate(scores.values()):
+        ax.scatter(seeds, y + np.linspace(-0.2, 0.2, len(seeds)), s=26, color=COLOURS[0])
+    ax.set_yticks(range(len(scores)), list(scores), parse_math=False)
+    ax.set_xlabel(quantity, parse_math=False)
+    ax.set_ylim(len(scores) - 0.4, -0.6)
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure

@@ -133,6 +133,7 @@ def loop_steps(inputs: Tensor, starts: Tensor) -> dict[str, Figure]:
     steps, calls, figures = _Steps(starts), _RunningSum(), {}
     unroll(calls, inputs[..., None], torch.full((1, steps.B, 1), 5).to(inputs), starts, "loop")
     for t, move in product(range(steps.T), ("clear where an episode starts.", "add the input.")):
+        move = move if starts[t].any() or move == "add the input." else "nothing to clear."
         figure, axes = _panels([steps.B] * 3, steps.T)
         figures[f"Step {t}: {move}"], rows = figure, torch.arange(steps.T)[:, None]
         done = rows < t + (move == "add the input.")

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from rnnrl_lessons.figures import diagrams
-from rnnrl_lessons.figures.style import show_png, to_png
+from rnnrl_lessons.figures.style import to_png
 
 
 def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> None:
@@ -18,6 +18,7 @@ def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> 
             numbers, or a list of choices.
     """
     import ipywidgets  # type: ignore[import-untyped]
+    from IPython.display import DisplayHandle, display
 
     look = {"style": {"description_width": "9em"}, "continuous_update": False}
     widgets = {}
@@ -30,17 +31,16 @@ def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> 
             widgets[name] = ipywidgets.Dropdown(
                 options=given, description=label, style=look["style"]
             )
-    picture = ipywidgets.Image(layout={"max_width": "100%", "max_height": "620px"})
-    picture.layout.object_fit, picture.layout.align_self = "contain", "flex-start"
+    picture = DisplayHandle()  # an ordinary output, so that a saved notebook keeps it
 
-    def redraw(_: object = None) -> None:
-        picture.value = to_png(draw(**{name: each.value for name, each in widgets.items()}))
+    def redraw(show: Callable) -> None:
+        png = to_png(draw(**{name: each.value for name, each in widgets.items()}))
+        show({"image/png": png}, metadata={"image/png": {"alt": alt}}, raw=True)
 
-    redraw()
     for each in widgets.values():
-        each.observe(redraw, "value")
-    controls_box = ipywidgets.HBox(list(widgets.values()), layout={"flex_flow": "row wrap"})
-    show_png(bytes(picture.value), alt, ipywidgets.VBox([controls_box, picture]))
+        each.observe(lambda change: redraw(picture.update), "value")
+    display(ipywidgets.HBox(list(widgets.values()), layout={"flex_flow": "row wrap"}))
+    redraw(picture.display)
 
 
 def sequence_explorer() -> None:

@@ -13,9 +13,13 @@ _SCRIPT = """
   const pictures = [...root.querySelectorAll("img")], slider = root.querySelector("input");
   const go = index => {
     slider.value = index;
-    pictures.forEach((each, i) => each.style.display = i == slider.value ? "" : "none");
-    root.querySelector("output").textContent = pictures[slider.value].title;
+    pictures.forEach((each, i) => each.style.visibility = i == slider.value ? "" : "hidden");
+    const place = `${+slider.value + 1} of ${pictures.length}`;
+    root.querySelector("output").textContent = `${place}: ${pictures[slider.value].title}`;
   };
+  root.firstElementChild.style.display = "grid";  // as high as the highest, so nothing jumps
+  pictures.forEach(each => Object.assign(each.style, {display: "", gridArea: "1 / 1"}));
+  slider.onmousedown = event => event.stopPropagation();  // or JupyterLab takes the focus
   slider.oninput = () => go(slider.value);
   root.querySelectorAll("button").forEach(b => b.onclick = () => go(+slider.value + +b.value));
   let grip;
@@ -25,7 +29,8 @@ _SCRIPT = """
     if (event.buttons && grip) go(grip[1] + Math.round((event.clientX - grip[0]) / stride));
   };
   root.querySelector("p").style.display = "flex";
-  go(slider.value);
+  root.querySelector("small").remove();
+  go(0);
 })(document.currentScript.parentNode);
 """
 _BUTTON = '<button value="{}" aria-label="{}" style="min-width: 44px; min-height: 36px">{}</button>'
@@ -35,9 +40,9 @@ def show_frames(frames: Mapping[str, Figure], alt: str, first: int = 0) -> None:
     """Display figures one at a time, switched by a slider, two buttons, or dragging.
 
     Args:
-        frames: Each under its caption. Make them all of one size.
+        frames: Each under its caption.
         alt: What they show, for those who cannot see them.
-        first: The one to begin with, which is also the still picture where no script runs.
+        first: The still picture, for where no script runs.
     """
     from IPython.display import display
 
@@ -55,6 +60,7 @@ def show_frames(frames: Mapping[str, Figure], alt: str, first: int = 0) -> None:
         f"{_BUTTON.format(-1, 'Back', '◀')}"
         f'<input type="range" max="{len(pngs) - 1}" value="{first}" aria-label="Frame">'
         f"{_BUTTON.format(1, 'Forward', '▶')}<output></output></p>"
+        "<small>To step through this diagram, run its cell.</small>"
         f"<script>{_SCRIPT}</script></div>"
     )
     data = {"text/html": html, "image/png": list(pngs.values())[first], "text/plain": "<figure>"}

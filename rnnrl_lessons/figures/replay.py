@@ -81,7 +81,7 @@ def windows(
 
 def moving_window() -> dict[str, Figure]:
     """For `show_frames`: a window at each place in a small buffer, read in five ways."""
-    replay, span = _toy_replay(), range(-2, 15)
+    replay, span = _toy_replay(), range(-2, 17)
     return {
         f"The window begins at row {first}.": windows(replay, 0, first, 3, 1, _five_ways(2), span)
         for first in range(12)

@@ -34,13 +34,20 @@ def test_a_curve_is_the_mean_of_its_seeds_and_skips_empty_stretches():
 
 def test_every_slider_of_the_sequence_explorer_redraws_it(monkeypatch):
     shown = []
-    monkeypatch.setattr(explorers, "show_png", lambda png, alt, widget: shown.append(widget))
+    for module in ("IPython.display", "IPython.core.display_functions"):
+        monkeypatch.setattr(f"{module}.display", lambda thing, **_: shown.append(thing))
     figures.sequence_explorer()
-    controls, picture = shown[0].children
-    for slider in reversed(controls.children):
-        before = bytes(picture.value)
+    for slider in reversed(shown[0].children):
+        before = shown[-1]["image/png"]
         slider.value -= 1
-        assert bytes(picture.value) != before, slider.description
+        assert shown[-1]["image/png"] != before, slider.description
+
+
+def test_each_seed_is_a_dot_on_its_own_row_and_labels_stay_text():
+    (ax,) = figures.seed_dots({"$a$": [3, 1], "b": [7, 8, 9]}, "return").axes
+    dots = [each.get_offsets().round().tolist() for each in ax.collections]
+    assert dots == [[[3, 0], [1, 0]], [[7, 1], [8, 1], [9, 1]]]
+    assert not ax.get_yticklabels()[0].get_parse_math()
 
 
 def test_random_episodes_have_the_lengths_asked_for():

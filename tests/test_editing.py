@@ -1,0 +1,62 @@
+"""`notebooks/editing.py`, and the programs that chapter 11's diffs make with it."""
+
+import ast
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+EDITING = runpy.run_path(str(NOTEBOOKS / "editing.py"))
+edit, patched = EDITING["edit"], EDITING["patched"]
+SOURCE = "A = 1  # one\n\n\ndef f(x, a=A):\n    # why\n    if x:\n        x += a\n    return x\n"
+
+
+@pytest.fixture
+def program(tmp_path):
+    (tmp_path / "p.py").write_text(SOURCE)
+    return tmp_path / "p.py"
+
+
+def test_new_lines_take_the_indentation_of_their_place():
+    diff = "\n- # why\n  if x:\n-     x += a\n+     x -= a\n+ x *= 2\n\n+ B = 2\n  A = 1\n"
+    assert patched(SOURCE, diff) == (
+        "B = 2\nA = 1  # one\n\n\ndef f(x, a=A):\n"
+        "    if x:\n        x -= a\n    x *= 2\n    return x\n"
+    )
+
+
+def test_a_constant_changes_in_the_text_and_the_file_is_left_alone(program):
+    changed = edit(program, "- return x\n+ return twice(x)", A=10, twice=lambda x: 2 * x)
+    assert changed.f(1) == 22 and "A = 10  # one" in changed.source
+    assert edit(program, A="C:\\new\\1").A == "C:\\new\\1"
+    assert program.read_text() == SOURCE
+
+
+@pytest.mark.parametrize(
+    ("diffs", "names", "words"),
+    [
+        (["- x += b"], {}, "0 places"),
+        (["  return x\n+ return x", "- return x"], {}, "2 places"),
+        (["+ x = 1"], {}, "show the place"),
+        (["-x += a"], {}, "Begin each line"),
+        ([], {"AA": 1}, "has no AA"),
+    ],
+)
+def test_a_change_that_does_not_fit_is_refused(program, diffs, names, words):
+    with pytest.raises(ValueError, match=words):
+        edit(program, *diffs, **names)
+
+
+@pytest.mark.parametrize("name", ["GRU", "GAUSSIAN", "SHORT_SEQUENCES", "SAME_STEP", "SAVING"])
+def test_a_changed_program_runs_by_itself(name, tmp_path):
+    cells = nbformat.read(NOTEBOOKS / "11_your_own_task.ipynb", as_version=4).cells
+    (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith(f"{name} = "))
+    program = edit(NOTEBOOKS / "programs" / "ppo.py", ast.literal_eval(diff))
+    (tmp_path / "mine.py").write_text(program.source, encoding="utf-8")
+    task = ["--env", "Pendulum-v1"] if name == "GAUSSIAN" else []
+    command = [sys.executable, "mine.py", "--steps", "512", *task]
+    assert "mean return" in subprocess.check_output(command, cwd=tmp_path, text=True)
