@@ -5,6 +5,7 @@ for three or more, for a claim and for its control. No notebook is changed.
 """
 
 import argparse
+import ast
 import json
 import math
 import os
@@ -57,9 +58,16 @@ def needed(cells: list, only: str) -> list:
     """The cells with a claim and the text `only`, and the earlier cells whose names they use."""
     kept: list = []
     wanted: set[str] = set()
-    for cell in reversed([cell for cell in cells if cell.cell_type == "code"]):
+    cells = [cell for cell in cells if cell.cell_type == "code"]
+    claimers = {"claim"} | {
+        node.name
+        for cell in cells
+        for node in ast.parse(cell.source).body
+        if isinstance(node, ast.FunctionDef) and "claim(" in ast.unparse(node)
+    }
+    for cell in reversed(cells):
         bound, read = globals_of(cell.source)
-        if ("claim(" in cell.source and only in cell.source) or bound & wanted:
+        if (read & claimers and only in cell.source) or bound & wanted:
             kept.insert(0, cell)
             wanted |= read - bound
     return kept

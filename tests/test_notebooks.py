@@ -97,6 +97,12 @@ def test_reseed_measures_both_margins_and_counts_a_control_that_passes(script):
     assert number.endswith("1 ± 2 (-1 to 3), bar 5, margin 2.0") and control.endswith("margin 0.8")
 
 
+def test_reseed_runs_a_cell_that_claims_through_a_function(script):
+    sources = ["def test(x):\n    claim('Works', x)", "unused = 1", "test(True)"]
+    kept = script("reseed").needed([*map(nbformat.v4.new_code_cell, sources)], only="")
+    assert [cell.source for cell in kept] == sources[::2]
+
+
 def test_a_name_that_passes_between_cells_is_set_by_only_one(cells, script):
     """Otherwise a cell that is run again may find another value. nbval misses that in a plot."""
     names = [script("reseed").globals_of(cell.source) for cell in code(cells)]
@@ -156,9 +162,9 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, re
 
 def test_older_copies_of_the_chapters_still_find_their_exercises():
     dropped = {1: "acting_loop", 3: "last_outputs", 4: "one_step", 5: "cut_points refreshing"}
-    dropped |= {6: "rows_needed", 7: "slow_memory storage", 8: "counting softening"}
-    dropped |= {9: "reach counting", 10: "ring_rows", 11: "deploying"}
-    dropped |= {12: "bias_for joining", 14: "counted"}
+    dropped |= {6: "rows_needed", 7: "slow_memory splitting", 8: "counting softening"}
+    dropped |= {9: "reach counting middle", 10: "ring_rows wrong_value", 11: "deploying scaling"}
+    dropped |= {12: "bias_for joining reading", 14: "counted"}
     for number, names in dropped.items():
         assert set(names.split()) <= vars(for_chapter(number)).keys()
 

@@ -22,7 +22,7 @@ def lesson_view(notebook: NotebookNode) -> None:
     claims = _claims(notebook)
     for cell in notebook.cells:
         cell.source = re.sub(
-            r"@exercises.*prediction=([-\d.]+)\)", r"# It gives about \1.", cell.source
+            r"@exercises.*prediction=(-?\d[\d.]*)\)", r"# It gives about \1.", cell.source
         )
         cell.source = _PLUMBING.sub("", cell.source).strip()
         if cell.cell_type == "markdown":

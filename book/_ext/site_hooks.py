@@ -67,7 +67,8 @@ def write_maths(writer: Any, node: nodes.Element) -> None:
     """Browsers draw MathML themselves, with no script to fetch."""
     if isinstance(node, nodes.math_block):
         parts = (convert(part, display="block") for part in node.astext().split(r"\qquad"))
-        writer.body.append(f'<div class="equations">{"".join(parts)}</div>')
+        boxes = "".join(f"<div>{part}</div>" for part in parts)
+        writer.body.append(f'<div class="equations">{boxes}</div>')
     else:
         writer.body.append(convert(node.astext()))
     raise nodes.SkipNode

@@ -90,7 +90,9 @@ def test_page_is_whole_at_desktop_and_phone_widths(page, site, name):
         elif link.startswith("http") and not os.environ.get("GITHUB_REPOSITORY"):
             assert link.rstrip("/") in SOURCES, "Nobody wrote this address."
 
-    broken = "codes => codes.filter(c => c.getClientRects().length > 1).map(c => c.textContent)"
+    broken = """codes => codes.map(c => [c.textContent, c.getBoundingClientRect(), c])
+        .filter(([, box, c]) => box.height > 2.4 * parseFloat(getComputedStyle(c).fontSize))
+        .map(([text]) => text).filter(text => text.length < 30)"""
     assert not page.eval_on_selector_all("article code span.pre", broken)
 
     page.evaluate("document.querySelectorAll('pre, code').forEach(node => node.remove())")

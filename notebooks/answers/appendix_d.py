@@ -3,4 +3,3 @@
 from rnnrl_lessons.exercises import for_chapter
 
 reach = for_chapter(9).reach
-counting = for_chapter(9).counting

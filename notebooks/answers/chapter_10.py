@@ -73,3 +73,10 @@ lab = Lab(
 +     h, c = torch.zeros_like(h), torch.zeros_like(c)
 """,
 )
+truncated_share = Exercise(
+    0.25,
+    mistakes={
+        "That is the share of steps that go on.": 0.75,
+        "The value is half the true one, but that needs fewer truncations than half.": 0.5,
+    },
+)

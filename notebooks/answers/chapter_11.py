@@ -59,3 +59,10 @@ lab = Lab(
         "The inputs are a little shifted.": "Work out the input for 16 and for 24.",
     },
 )
+clipped_ratio = Exercise(
+    3.0,
+    mistakes={
+        "The ratio is today's probability of the stored action, over the stored one.": -3.0,
+        "The squares are halved.": 6.0,
+    },
+)

@@ -59,3 +59,13 @@ lab = Lab(
         "The rollout is too short.": "Its 42 rows hold the whole episode.",
     },
 )
+settling = Exercise(
+    lambda r: sum(r ** (2 * k) for k in range(2000)) ** 0.5,
+    [(0.6,), (0.97,)],
+    {
+        "That is the variance.": lambda r: 1 / (1 - r**2),
+        "That is for an input that never changes. Random ones partly cancel.": lambda r: (
+            1 / (1 - r)
+        ),
+    },
+)
