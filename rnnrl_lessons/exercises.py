@@ -158,7 +158,7 @@ class Lab:
         if not isinstance(prediction, Real):
             return Verdict("untouched", "Your turn: predict a number, then make the change.")
         try:
-            result = float(experiment())
+            result = torch.as_tensor(experiment()).double().item()
         except (Exception, SystemExit) as error:  # the programs refuse bad input by exiting
             return _raised(error, experiment)
         if not self.low <= result <= self.high:

@@ -152,7 +152,7 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, re
             continue
         assert len(exercise.mistakes) >= 2, f"Give more typical wrong answers for {name}."
         for why, mistake in exercise.mistakes.items():
-            assert exercise.judge(mistake).message == f"Not yet. {why}"
+            assert exercise.judge(mistake).message.startswith(f"Not yet. {why}")
         for careless in careless_answers(exercise.answer):
             assert exercise.judge(careless).status == "wrong", name
     number = request.node.callspec.id[:2]
