@@ -6,7 +6,6 @@ import textwrap
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -155,7 +154,7 @@ class Lab:
         return run
 
     def judge(self, experiment: Callable, prediction: Any) -> Verdict:
-        if not isinstance(prediction, Real):
+        if not isinstance(prediction, int | float):
             return Verdict("untouched", "Your turn: predict a number, then make the change.")
         try:
             result = torch.as_tensor(experiment()).double().item()

@@ -88,7 +88,7 @@ def index_names() -> None:
     """Where each function, class, setting and flag is defined, for a search by its exact name."""
     places: dict[str, list] = {}
     chapters = sorted(HTML.glob("notebooks/*.html"))
-    for page in [*(HTML / f"{name}.html" for name in ("api", "commands", "settings")), *chapters]:
+    for page in [*(HTML / f"{name}.html" for name in ("api", "settings", "commands")), *chapters]:
         article = BeautifulSoup(page.read_text(encoding="utf-8"), "html.parser").article
         found = [(each["id"].split(".")[-1], each["id"]) for each in article.select("dt.sig[id]")]
         found.sort(key=lambda pair: pair[1].count("."))  # rl.train before any method of that name
@@ -99,8 +99,7 @@ def index_names() -> None:
         for name, anchor in dict.fromkeys(found):
             meta = {"title": name, "page": article.h1.get_text().rstrip("#"), "text": anchor}
             address = f"{page.relative_to(HTML).as_posix()}#{anchor}"
-            key = name.lstrip("-").replace("-", "_").lower()
-            places.setdefault(key, []).append({"raw_url": address, "meta": meta})
+            places.setdefault(name.lower(), []).append({"raw_url": address, "meta": meta})
     (HTML / "names.json").write_text(json.dumps(places), encoding="utf-8")
 
 

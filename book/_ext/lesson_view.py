@@ -32,6 +32,7 @@ def lesson_view(notebook: NotebookNode) -> None:
         folded = "imports" if "import " in cell.source else "check"
         folded = "drawing code" if "show" in cell.source and folded != "imports" else folded
         cell.source = _with_asserts(cell.source).replace('"measured: ', '"')
+        cell.source = cell.source.replace('"measured:", ', "")
         shown = [] if "exercise" in cell.metadata.get("tags", []) else cell.outputs
         cell.outputs = [part for output in shown for part in _outputs(output, claims)]
         cell.metadata["mystnb"] = {

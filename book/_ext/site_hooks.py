@@ -12,6 +12,7 @@ from sphinx.application import Sphinx
 
 from rnnrl_lessons import studies
 from rnnrl_lessons.agents import Agent
+from rnnrl_lessons.memories import Memory
 
 
 def slug(title: str) -> str:
@@ -97,7 +98,13 @@ def agent_signature(app: Sphinx, what: str, name: str, thing: Any, *_: Any) -> t
     """Some agents only hand their arguments on, as `*args, **kwargs`."""
     if what == "class" and issubclass(thing, Agent):
         return "(observation_space, action_space, **settings)", None
-    return None
+    return ("()", None) if thing is Memory else None
+
+
+def drop_builtins(app: Sphinx, page: str, template: str, context: dict, doctree: Any) -> None:
+    """A type alias makes Sphinx list a module whose source it does not have."""
+    if page == "_modules/index":
+        context["body"] = re.sub(r'<li><a href="builtins.*?</li>', "", context["body"])
 
 
 def setup(app: Sphinx) -> None:
@@ -105,5 +112,6 @@ def setup(app: Sphinx) -> None:
     app.connect("source-read", prepare_source)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("html-page-context", mark_diffs)
+    app.connect("html-page-context", drop_builtins)
     app.connect("autodoc-process-signature", agent_signature)
     app.add_html_math_renderer("mathml", (write_maths, None), (write_maths, None))

@@ -120,7 +120,7 @@ def test_maths_is_drawn(page, site):
 def test_chapter_shows_the_lesson_and_no_plumbing(page, site, chapter):
     page.goto(f"{site}notebooks/{chapter.stem}.html")
     text = page.locator("article.bd-article").inner_text()
-    plumbing = r"measured:|: True$|claim\(|alt=|Your turn|exercises\.\w|Running the cell|Show code"
+    plumbing = r"measured:|: True$|claim\(|alt=|Your turn|\.check\(|Running the cell|Show code"
     assert not re.findall(plumbing, text, re.M)
     expect(page.locator(".holds").first).to_be_visible()
     expect(page.locator("article a[href$='run.html']").first).to_be_visible()
@@ -241,7 +241,9 @@ def test_a_programs_commands_can_be_pasted(page, site):
 
 def test_the_reference_has_paths_and_source_links(page, site):
     page.goto(site + "api.html")
-    assert not re.findall(r"\(\*args|alias of", page.locator("article.bd-article").inner_text())
+    assert not re.findall(
+        r"\(\*args|alias of \w+Settings", page.locator("article.bd-article").inner_text()
+    )
     for source in HTML.glob("_modules/**/*.html"):
         for link in re.findall(r'href="(?!http)([^"#]+\.html)', source.read_text()):
             assert (source.parent / link).is_file(), (source, link)
@@ -350,6 +352,7 @@ def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
         frames = page.locator(".frames").first
         frames.get_by_label("Forward").click()
         frames.get_by_role("slider").click(position={"x": 3, "y": 8})
+        expect(frames.get_by_role("slider")).to_be_focused()
         page.keyboard.press("ArrowRight")
         page.keyboard.press("ArrowRight")
         expect(frames.locator("output")).to_contain_text("3 of 5")

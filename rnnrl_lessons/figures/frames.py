@@ -19,8 +19,13 @@ _SCRIPT = """
   };
   root.firstElementChild.style.display = "grid";  // as high as the highest, so nothing jumps
   pictures.forEach(each => Object.assign(each.style, {display: "", gridArea: "1 / 1"}));
-  slider.onmousedown = event => event.stopPropagation();  // or JupyterLab takes the focus
+  slider.addEventListener("focusin", event => event.stopPropagation());  // JupyterLab would
+  slider.onclick = () => setTimeout(() => slider.focus());  // move the focus to the cell
   slider.oninput = () => go(slider.value);
+  window.addEventListener("keydown", event => {  // before JupyterLab can take these keys
+    const step = event.target == slider && {ArrowLeft: -1, ArrowRight: 1}[event.key];
+    if (step) event.preventDefault(), event.stopPropagation(), go(+slider.value + step);
+  }, true);
   root.querySelectorAll("button").forEach(b => b.onclick = () => go(+slider.value + +b.value));
   let grip;
   root.firstElementChild.onpointerdown = event => grip = [event.clientX, +slider.value];
