@@ -55,8 +55,8 @@ lab = Lab(
     "It still remembers. Is the slowest time scale 2?",
     {
         "The gradient that could raise the biases has vanished too.": "",
-        "An LSTM cannot hold a cue for 40 steps.": "The same LSTM did, from other biases.",
-        "The rollout is too short.": "Its 42 rows hold the whole episode.",
+        "An LSTM cannot hold a cue for 30 steps.": "The same LSTM did, from other biases.",
+        "The rollout is too short.": "Its 32 rows hold the whole episode.",
     },
 )
 settling = Exercise(
