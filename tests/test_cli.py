@@ -223,6 +223,7 @@ def test_lessons_keeps_the_readers_edits(rnnrl):
     assert edited.read_text() == "my notes"
     for chapter in chapters[1:]:  # only the links to the reference pages differ
         copied = Path("mine", chapter.name).read_bytes()
+        copied = copied.replace(b"](START_HERE.ipynb)", b"](reference/run.md)")
         assert copied.replace(b"](reference/", b"](../book/") == chapter.read_bytes()
 
 
