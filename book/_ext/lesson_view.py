@@ -29,8 +29,7 @@ def lesson_view(notebook: NotebookNode) -> None:
             text = _INSTRUCTION.sub(_ON_THE_SITE, cell.source)
             cell.source = re.sub(r"exercises\.\w+\.check\((.*)\)", r"\1", text)
             continue
-        folded = "imports" if "import " in cell.source else "check"
-        folded = "drawing code" if "show" in cell.source and folded != "imports" else folded
+        folded = _folded(cell.source)
         cell.source = _with_asserts(cell.source).replace('"measured: ', '"')
         cell.source = cell.source.replace('"measured:", ', "")
         shown = [] if "exercise" in cell.metadata.get("tags", []) else cell.outputs
@@ -44,33 +43,40 @@ def lesson_view(notebook: NotebookNode) -> None:
                 cell.metadata["mystnb"]["image"] = {"alt": alt}
 
 
+def _folded(source: str) -> str:
+    """What a folded cell holds, for its label."""
+    if "import " in source:
+        return "imports"
+    return "drawing code" if "show" in source else "check"
+
+
+def _claim_calls(source: str) -> list[ast.Call]:
+    calls = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
+    return [call for call in calls if getattr(call.func, "id", "") == "claim"]
+
+
 def _claims(notebook: NotebookNode) -> str:
     """A pattern for the words of every claim. The fields of an f-string may hold anything."""
+    sources = (cell.source for cell in notebook.cells if cell.cell_type == "code")
     patterns = []
-    for cell in notebook.cells:
-        for node in ast.walk(ast.parse(cell.source if cell.cell_type == "code" else "")):
-            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "claim":
-                parts = getattr(node.args[0], "values", node.args[:1])
-                patterns += [
-                    "".join(
-                        re.escape(p.value) if isinstance(p, ast.Constant) else ".*" for p in parts
-                    )
-                ]
+    for call in (call for source in sources for call in _claim_calls(source)):
+        parts = getattr(call.args[0], "values", call.args[:1])
+        words = (re.escape(p.value) if isinstance(p, ast.Constant) else ".*" for p in parts)
+        patterns.append("".join(words))
     return "|".join(patterns)
 
 
 def _with_asserts(source: str) -> str:
     """A claim becomes an `assert`, such as `score > 250 >= control`. Its words stand below."""
-    for node in ast.walk(ast.parse(original := source)):
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "claim":
-            parts = {"holds": node.args[1]} | {each.arg: each.value for each in node.keywords}
-            text = {name: ast.get_source_segment(original, part) for name, part in parts.items()}
-            holds = text["holds"]
-            for bar, sign in (("above", ">"), ("below", "<")):
-                if bar in text:
-                    holds = f"{holds} {sign} {text[bar]} {sign}= {text['control']}"
-            holds = f"({holds})" if "\n" in holds else holds
-            source = source.replace(ast.get_source_segment(original, node), f"assert {holds}")
+    for node in _claim_calls(original := source):
+        parts = {"holds": node.args[1]} | {each.arg: each.value for each in node.keywords}
+        text = {name: ast.get_source_segment(original, part) for name, part in parts.items()}
+        holds = text["holds"]
+        for bar, sign in (("above", ">"), ("below", "<")):
+            if bar in text:
+                holds = f"{holds} {sign} {text[bar]} {sign}= {text['control']}"
+        holds = f"({holds})" if "\n" in holds else holds
+        source = source.replace(ast.get_source_segment(original, node), f"assert {holds}")
     return source
 
 
