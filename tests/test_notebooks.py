@@ -14,6 +14,7 @@ from rnnrl_lessons.exercises import Lab, for_chapter
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 CHAPTERS = sorted(NOTEBOOKS.glob("[0-9a]*.ipynb"))
+ABOUT_GRADIENTS = " The tables show gradients, and not outputs."
 
 
 @pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
@@ -152,7 +153,8 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, re
             continue
         assert len(exercise.mistakes) >= 2, f"Give more typical wrong answers for {name}."
         for why, mistake in exercise.mistakes.items():
-            assert exercise.judge(mistake).message.startswith(f"Not yet. {why}")
+            message = exercise.judge(mistake).message
+            assert message.removesuffix(ABOUT_GRADIENTS) == f"Not yet. {why}"
         for careless in careless_answers(exercise.answer):
             assert exercise.judge(careless).status == "wrong", name
     number = request.node.callspec.id[:2]

@@ -120,7 +120,8 @@ def test_maths_is_drawn(page, site):
 def test_chapter_shows_the_lesson_and_no_plumbing(page, site, chapter):
     page.goto(f"{site}notebooks/{chapter.stem}.html")
     text = page.locator("article.bd-article").inner_text()
-    plumbing = r"measured:|: True$|claim\(|alt=|Your turn|\.check\(|Running the cell|Show code"
+    plumbing = r"measured:|: True$|claim\(|alt=|Your turn|Running the cell|Show code"
+    plumbing += r"|\.check\(|exercises\.(?!lab\.bug)\w"  # a lab's unknown bug is named in its text
     assert not re.findall(plumbing, text, re.M)
     expect(page.locator(".holds").first).to_be_visible()
     expect(page.locator("article a[href$='run.html']").first).to_be_visible()
