@@ -42,7 +42,7 @@ LEARNING = [  # the file, what it says, and the bug
 INFO = [
     ("agents/sac.py", " / math.log(self.actions.size)", ""),
     ("inputs.py", "self.critic_moments.update(critic)", "pass"),
-    ("envs/packing.py", "self.mask_key and not terminated", "self.mask_key"),
+    ("envs/packing.py", "np.asarray(not terminated)", "np.asarray(True)"),
     ("heads.py", "restricted(torch.rand_like(scores), allowed)", "torch.rand_like(scores)"),
 ]
 EXPORTING = [("runs/exporting.py", "flat.clamp(-CLIP, CLIP)", "flat")]

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rnnrl_lessons.agents.acting import Acting
 from rnnrl_lessons.agents.base import Agent
-from rnnrl_lessons.envs.batched import Batched, to_numpy
+from rnnrl_lessons.envs.batched import Batched, first_array, to_numpy
 from rnnrl_lessons.envs.packing import entry, naming
 from rnnrl_lessons.envs.stepping import checked_reward
 
@@ -85,7 +85,7 @@ def _example(episode: Any, agent: Agent, name: str) -> Example | None:
     if isinstance(observations, tuple) and not isinstance(agent.observations.space, spaces.Tuple):
         observations = list(observations)
     with naming(name):
-        T, count = len(actions), _length(observations)
+        T, count = len(actions), len(first_array(observations))
     if count not in (T, T + 1):
         raise ValueError(f"In {name}: {T} actions need {T} or {T + 1} observations, got {count}.")
     if not T:
@@ -103,12 +103,6 @@ def _example(episode: Any, agent: Agent, name: str) -> Example | None:
             with naming(f"{place} {t}"):
                 rewards[t] = checked_reward(reward)
     return Example(packed, np.roll(labels, 1, axis=0), np.roll(rewards, 1), labels)
-
-
-def _length(steps: Any) -> int:
-    while isinstance(steps, dict | tuple):
-        steps = next(iter(steps.values() if isinstance(steps, dict) else steps), [])
-    return len(steps)
 
 
 def _labels(agent: Agent, packed: np.ndarray, actions: Any, place: str) -> np.ndarray:

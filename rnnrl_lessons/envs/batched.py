@@ -39,7 +39,8 @@ class Batched:
         declared = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
         self.mode, self._guessed = AutoresetMode(declared or "NextStep"), declared is None
         first = env.reset(seed=seed)
-        self._device = _device_of(first[0])
+        part = first_array(first[0])  # a simulator that gives tensors is given tensors
+        self._device = part.device if isinstance(part, torch.Tensor) else None
         self.starts, self.acting = np.ones(env.num_envs, bool), np.ones(env.num_envs, bool)
         self.raw = to_numpy(first)
         self.observations = self._pack(~self.starts)
@@ -85,7 +86,7 @@ class Batched:
         if not (self.packer.mask_key or self.packer.critic_key):
             with suppress(ValueError, TypeError, IndexError):  # else find the column at fault
                 chosen = np.stack(finals[ended]) if isinstance(finals, np.ndarray) else None
-                packed[ended] = self.packer.observations.pack_batch(chosen, int(ended.sum()))
+                packed[ended] = self.packer.observations.pack(chosen, (int(ended.sum()),))
                 return packed
         for i in ended.nonzero()[0].tolist():
             with naming(f"column {i}'s final step"):
@@ -121,13 +122,11 @@ def to_numpy(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _device_of(observations: Any) -> torch.device | None:
-    """A simulator that gives tensors is given tensors."""
-    while isinstance(observations, dict | tuple):
-        observations = next(
-            iter(observations.values() if isinstance(observations, dict) else observations)
-        )
-    return observations.device if isinstance(observations, torch.Tensor) else None
+def first_array(batch: Any) -> Any:
+    """Of a batch whose dicts and tuples hold arrays."""
+    while isinstance(batch, dict | tuple):
+        batch = next(iter(batch.values() if isinstance(batch, dict) else batch), [])
+    return batch
 
 
 def _merged(old: Any, new: Any, which: np.ndarray) -> Any:

@@ -4,7 +4,7 @@ Those parts are packed behind the observation, so buffers store them without kno
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any
 
@@ -67,12 +67,7 @@ class Packer:
         packed = self.observations.pack(observation)
         if not (self.mask_key or self.critic_key):
             return packed
-        critic, forbidden = np.zeros(self.critic_size, np.float32), np.zeros(self.mask_size, bool)
-        if self.critic_key and not (terminated or playing):
-            critic = critic_inputs(info, self.critic_key, self.critic_size)
-        if self.mask_key and not terminated:
-            forbidden = ~self._allowed(self._mask(observation, info))
-        return np.concatenate([part.view(np.uint8) for part in (packed, critic, forbidden)])
+        return self._with_info(packed, observation, info, np.asarray(not terminated), playing)
 
     def pack_batch(
         self,
@@ -83,17 +78,19 @@ class Packer:
         what: str = "column",
     ) -> np.ndarray:
         """`pack` for a batch, with `terminated` `[B]`: `[B, P]`. An error names its `what`."""
-        try:
-            return self._pack_together(observations, info, ~terminated, playing)
-        except (ValueError, TypeError, KeyError, IndexError):
-            pass  # one at a time is slow, but takes any form, and finds the one at fault
+        B, keys = len(terminated), (self.mask_key, self.critic_key)
+        with suppress(ValueError, TypeError, KeyError, IndexError):
+            together = self.observations.pack(observations, (B,))
+            if not any(keys):
+                return together
+            if all((info.get(f"_{key}", True) | terminated).all() for key in keys):
+                return self._with_info(together, observations, info, ~terminated, playing)
+        # One at a time is slow, but takes any form, and finds the one at fault.
         packed = []
         for i, ended in enumerate(terminated):
             with naming(f"{what} {i}"):
-                one = column(observations, i, len(terminated))
-                packed.append(
-                    self.pack(one, self.info_of(info, i, len(terminated)), ended, playing)
-                )
+                one = column(observations, i, B)
+                packed.append(self.pack(one, self.info_of(info, i, B), ended, playing))
         return np.stack(packed)
 
     def info_of(self, info: dict, index: int, count: int) -> dict:
@@ -102,30 +99,19 @@ class Packer:
         kept = [key for key in keys if f"_{key}" not in info or info[f"_{key}"][index]]
         return {key: column(info[key], index, count) for key in kept}
 
-    def _pack_together(self, observations: Any, info: Any, live: np.ndarray, playing: bool) -> Any:
-        """The usual case, in which every part is a sound array. Anything else raises."""
-        packed = self.observations.pack_batch(observations, B := len(live))
-        if not (self.mask_key or self.critic_key):
-            return packed
-        critic = np.zeros((B, self.critic_size), np.float32)
-        forbidden = np.zeros((B, self.mask_size), bool)
-        sound: list[Any] = [
-            np.asarray(info.get(f"_{key}", live))[live].all()
-            for key in (self.mask_key, self.critic_key)
-        ]
-        if self.critic_key and not playing:
-            values = np.asarray(info[self.critic_key], float)[live].reshape(-1, self.critic_size)
-            sound.append(abs(values).max(initial=0) <= LARGEST)
-            critic[live] = values.clip(-LARGEST, LARGEST)
-        if self.mask_key:
-            mask = np.asarray(self._mask(observations, info), float)[live]
-            parts = np.split(mask > 0, self.actions.parts.cumsum()[:-1], axis=1)
-            sound += [np.isin(mask, (0, 1)).all(), mask.shape[1] == self.actions.parts.sum()]
-            sound += [part.any(1).all() for part in parts]
-            forbidden[live] = ~self._joined(parts)
-        if not all(sound):
-            raise ValueError("Some column's info is faulty.")
-        return np.hstack([part.view(np.uint8) for part in (packed, critic, forbidden)])
+    def _with_info(
+        self, packed: np.ndarray, observation: Any, info: Any, live: np.ndarray, playing: bool
+    ) -> np.ndarray:
+        """`[..., P]`. The info is read where `live` `[...]` is true, of one step or of a batch."""
+        critic = np.zeros((*live.shape, self.critic_size), np.float32)
+        forbidden = np.zeros((*live.shape, self.mask_size), bool)
+        if self.critic_key and live.any() and not playing:
+            critic[live] = critic_inputs(info, self.critic_key, self.critic_size, live)
+        if self.mask_key and live.any():
+            informed = isinstance(info, dict) and self.mask_key in info
+            holder = observation if self.mask_is_observed and not informed else info
+            forbidden[live] = ~self._allowed(entry(holder, "action_mask", self.mask_key), live)
+        return np.concatenate([part.view(np.uint8) for part in (packed, critic, forbidden)], -1)
 
     def split(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`[..., P]` to packed observations, the critic's inputs, and 1 for forbidden actions."""
@@ -136,37 +122,26 @@ class Packer:
         dtype: Any = self.observations.packed_space.dtype
         return observations.view(dtype), critic.view(np.float32), forbidden
 
-    def _mask(self, observation: Any, info: Any) -> Any:
-        observed = self.mask_is_observed and not (isinstance(info, dict) and self.mask_key in info)
-        return entry(observation if observed else info, "action_mask", str(self.mask_key))
-
-    def _allowed(self, given: Any) -> np.ndarray:
-        """`[actions.size]`, from one flag for each value of each part of the action."""
+    def _allowed(self, given: Any, live: np.ndarray) -> np.ndarray:
+        """`[live steps, actions.size]`, from a flag for each value of each part of the action."""
         parts, name = self.actions.parts, f"The action mask {self.mask_key!r}"
-        nested = isinstance(given, tuple | list) and [np.shape(x) for x in given] == [
-            (count,) for count in parts
-        ]
-        mask = _numbers(np.concatenate(given) if nested else given)
-        if mask is None or mask.shape != (parts.sum(),) or ((mask != 0) & (mask != 1)).any():
+        shapes = [(*live.shape, count) for count in parts]
+        nested = isinstance(given, tuple | list) and [np.shape(x) for x in given] == shapes
+        mask = _numbers(np.concatenate(given, -1) if nested else given, live)
+        if mask.shape[1:] != (parts.sum(),) or ((mask != 0) & (mask != 1)).any():
             raise ValueError(
                 f"{name} must have shape ({parts.sum()},), with 1 or true for each allowed action "
                 f"and 0 or false for the others. Got {given!r}."
             )
-        each = np.split(mask > 0, parts.cumsum()[:-1])
-        if not all(part.any() for part in each):
+        each = np.split(mask > 0, parts.cumsum()[:-1], axis=1)
+        if not all(part.any(1).all() for part in each):
             raise ValueError(
                 f"{name} allows no action: {given!r}. Until the episode has terminated, and so at "
                 "a time limit too, there must be a legal action. Add one that does nothing."
             )
-        return self._joined(each)
-
-    def _joined(self, each: list[np.ndarray]) -> np.ndarray:
-        """`[..., actions.size]`, from the flags `[..., values]` of each part of the action."""
         if len(each) == len(self.actions.choices):
-            return np.concatenate(each, axis=-1)
-        return reduce(
-            lambda a, b: (a[..., None] & b[..., None, :]).reshape(*a.shape[:-1], -1), each
-        )
+            return mask > 0
+        return reduce(lambda a, b: (a[:, :, None] & b[:, None]).reshape(len(a), -1), each)
 
 
 def column(batch: Any, index: int, count: int) -> Any:
@@ -191,17 +166,17 @@ def naming(place: str) -> Iterator[None]:
         raise ValueError(f"In {place}: {error}") from None
 
 
-def critic_inputs(info: Any, key: str, size: int | None = None) -> np.ndarray:
-    """`info[key]` as a checked float32 vector."""
-    values = _numbers(given := entry(info, "critic_info", key))
-    if values is None or not values.size or values.size != (size or values.size):
+def critic_inputs(info: Any, key: str, size: int | None = None, live: Any = True) -> np.ndarray:
+    """`info[key]`, checked: float32 `[live steps, size]`."""
+    values = _numbers(given := entry(info, "critic_info", key), live)
+    if not values.size or values[0].size != (size or values[0].size):
         raise ValueError(
             f"critic_info={key!r} must be a number or an array of numbers, of the same shape at "
             f"every step{f' (size {size})' if size else ''}. Got {given!r}."
         )
     if not abs(values).max() <= LARGEST:
         raise ValueError(f"The environment gave NaN or infinity in info[{key!r}]: {given!r}.")
-    return values.astype(np.float32).ravel()
+    return values.astype(np.float32).reshape(len(values), -1)
 
 
 def entry(info: Any, setting: str, key: str) -> Any:
@@ -214,8 +189,9 @@ def entry(info: Any, setting: str, key: str) -> Any:
     return info[key]
 
 
-def _numbers(given: Any) -> np.ndarray | None:
+def _numbers(given: Any, live: Any) -> np.ndarray:
+    """`[live steps, ...]`, or nothing if they are not numbers. One step's bool adds that axis."""
     try:
-        return None if given is None else np.asarray(given, float)
+        return np.empty(0) if given is None else np.asarray(given, float)[live]
     except (TypeError, ValueError):
-        return None
+        return np.empty(0)

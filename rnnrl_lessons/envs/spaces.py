@@ -56,18 +56,14 @@ class Observations:
             length, dtype = sum(n * kind.itemsize for n, kind in self._stored), np.dtype(np.uint8)
         self.packed_space = spaces.Box(0, 1, (length,), dtype.type)  # its bounds are not used
 
-    def pack(self, observation: Any) -> np.ndarray:
-        """Check one observation and copy it into a new array `[P]`."""
-        if self._is_finite_box(observation):
+    def pack(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """Check one observation, or a vector environment's batch, and copy it: `[*batch, P]`."""
+        if not batch and self._is_finite_box(observation):
             return observation.flatten()
-        if isinstance(observation, int | np.integer) and int(observation) in self._values:
+        whole = not batch and isinstance(observation, int | np.integer)
+        if whole and int(observation) in self._values:
             return np.array([observation], self.space.dtype)
-        parts = [_pack_leaf(observation, path, leaf) for path, leaf in self.leaves]
-        return parts[0] if len(parts) == 1 else np.concatenate([p.view(np.uint8) for p in parts])
-
-    def pack_batch(self, observations: Any, count: int) -> np.ndarray:
-        """The same for `count` observations, batched as a vector environment does: `[count, P]`."""
-        parts = [_pack_leaf(observations, path, leaf, (count,)) for path, leaf in self.leaves]
+        parts = [_pack_leaf(observation, path, leaf, batch) for path, leaf in self.leaves]
         return parts[0] if len(parts) == 1 else np.hstack([p.view(np.uint8) for p in parts])
 
     def _is_finite_box(self, value: Any) -> bool:
@@ -232,7 +228,7 @@ def _stored_as(leaf: Any) -> tuple[int, np.dtype]:
     return spaces.flatdim(leaf), np.dtype(np.float32)
 
 
-def _pack_leaf(value: Any, path: tuple, leaf: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+def _pack_leaf(value: Any, path: tuple, leaf: Any, batch: tuple[int, ...]) -> np.ndarray:
     try:
         for key in path:
             value = value[key]

@@ -42,7 +42,7 @@ def _built(
         _, info = checked_reset(env, seed=env_seeds(seed, 1, purpose=0)[0])
         if isinstance(env, VectorEnv) and key in info:
             info = {key: column(to_numpy(info[key]), 0, env.num_envs)}
-        settings = {**settings, "critic_info_size": len(critic_inputs(info, key))}
+        settings = {**settings, "critic_info_size": critic_inputs(info, key).size}
     return cls(*spaces, **settings)
 
 
