@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rnnrl_lessons.checks import sections
-from rnnrl_lessons.checks.comparing import Mistake, compare, require_function
+from rnnrl_lessons.checks.comparing import Mistake, compare, faults, require_function
 from rnnrl_lessons.checks.conventions import transposed
 from rnnrl_lessons.checks.report import Report
 
@@ -117,34 +117,31 @@ def _late(*case: Any, one_flag: bool, from_values: bool, last_row_right: bool) -
     return _gae(rewards, values, next_values, late[0], late[1], *rest)
 
 
-_MISTAKES = [
-    Mistake(name, partial(_gae, fault=name), message)
-    for name, message in {
-        "truncation taken for termination": "A time limit stops the bootstrap, as if the task had "
-        "ended. Drop the next value only where `terminated` is true.",
-        "truncation ignored": "The sum runs on past a time limit, into the next episode. Stop it "
-        "where `terminated | truncated` is true.",
-        "bootstrap after termination": "A terminal step is given the next value, though nothing "
-        "follows it. Drop that value where `terminated` is true.",
-        "sum crosses episodes": "The next episode's advantages are added to this one's. Stop the "
-        "sum where `terminated | truncated` is true.",
-        "endings ignored": "Neither flag has any effect. `terminated` stops the bootstrap, and "
-        "either flag stops the sum.",
-        "truncation outranks termination": "A step that is both terminated and truncated "
-        "bootstraps. The task ended, so it must not.",
-        "ending read from the next row": "Endings take effect one step early. `terminated[t]` "
-        "belongs to step t; it is `starts` that must be read at t + 1.",
-        "next episode's value": "A time limit bootstraps from `values[t + 1]`, which belongs to "
-        "the next episode. Use `next_values[t]`, the value of the final observation.",
-        "no bootstrap at the bottom": "The last row has no next value. The rollout ends there, "
-        "but the episode may not: bootstrap from `next_values[-1]`.",
-        "gamma missing": "The sum decays by `lam`. It should decay by `gamma * lam`.",
-        "lambda missing": "The sum decays by `gamma`. It should decay by `gamma * lam`.",
-        "runs forwards": "The sum runs forwards in time. Begin at the last row.",
-        "returns, not advantages": "These are the returns. Subtract `values`.",
-    }.items()
-]
-_MISTAKES += [
+_MESSAGES = {
+    "truncation taken for termination": "A time limit stops the bootstrap, as if the task had "
+    "ended. Drop the next value only where `terminated` is true.",
+    "truncation ignored": "The sum runs on past a time limit, into the next episode. Stop it "
+    "where `terminated | truncated` is true.",
+    "bootstrap after termination": "A terminal step is given the next value, though nothing "
+    "follows it. Drop that value where `terminated` is true.",
+    "sum crosses episodes": "The next episode's advantages are added to this one's. Stop the "
+    "sum where `terminated | truncated` is true.",
+    "endings ignored": "Neither flag has any effect. `terminated` stops the bootstrap, and "
+    "either flag stops the sum.",
+    "truncation outranks termination": "A step that is both terminated and truncated "
+    "bootstraps. The task ended, so it must not.",
+    "ending read from the next row": "Endings take effect one step early. `terminated[t]` "
+    "belongs to step t; it is `starts` that must be read at t + 1.",
+    "next episode's value": "A time limit bootstraps from `values[t + 1]`, which belongs to "
+    "the next episode. Use `next_values[t]`, the value of the final observation.",
+    "no bootstrap at the bottom": "The last row has no next value. The rollout ends there, "
+    "but the episode may not: bootstrap from `next_values[-1]`.",
+    "gamma missing": "The sum decays by `lam`. It should decay by `gamma * lam`.",
+    "lambda missing": "The sum decays by `gamma`. It should decay by `gamma * lam`.",
+    "runs forwards": "The sum runs forwards in time. Begin at the last row.",
+    "returns, not advantages": "These are the returns. Subtract `values`.",
+}
+_MISTAKES = faults(_gae, _MESSAGES) + [
     Mistake(
         "dones[t] for dones[t + 1]",
         partial(_late, one_flag=a, from_values=b, last_row_right=c),

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ class Mistake:
     function: Callable
     message: str
     section: str = ""
+
+
+def faults(function: Callable, messages: dict[str, str]) -> list[Mistake]:
+    """The mistakes that a right `function` makes when it is given one's name as `fault=`."""
+    return [Mistake(name, partial(function, fault=name), text) for name, text in messages.items()]
 
 
 class BadResult(Exception):

@@ -10,11 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 from rnnrl_lessons.checks import sections
 from rnnrl_lessons.checks.comparing import (
     BadResult,
-    Mistake,
     as_tensor,
     attempt,
     compare,
     failure,
+    faults,
     identify,
     require_function,
     same,
@@ -46,7 +46,7 @@ def check_padding(function: Callable, *, batch_first: bool = False) -> Report:
             which = 0 if same(got[1], expected[1]) else 1
             got, expected = (torch.atleast_3d(pair[which])[..., 0] for pair in (got, expected))
             shown |= {"expected": expected, "yours": got}
-        mistake = identify(_PADDING_MISTAKES, _run, cases, results)
+        mistake = identify(faults(_pad, _PADDING_MESSAGES), _run, cases, results)
         report = failure(mistake, got, expected, sections.PADDING, shown)
         if "yours" in shown:
             report.notes.append(f"The case shows the {('first feature', 'mask')[which]}.")
@@ -67,11 +67,12 @@ def check_masked_mean(function: Callable) -> Report:
     for lengths in _LENGTHS:
         padded, mask = _pad(_sequences(lengths))
         cases.append({"values": torch.where(mask, padded[..., 0], 100), "mask": mask})
-    report = compare(function, _mean, _MEAN_MISTAKES, cases, sections.MASKS)
+    report = compare(function, _mean, faults(_mean, _MEAN_MESSAGES), cases, sections.MASKS)
     if not report.ok:
         return report
     values, mask = cases[-1].values()
-    gradient = attempt(lambda v: torch.autograd.grad(function(v, mask), v)[0], _leaf(values))
+    leaf = values.clone().requires_grad_()
+    gradient = attempt(lambda v: torch.autograd.grad(function(v, mask), v)[0], leaf)
     if not same(gradient, expected := mask / mask.sum()):
         message = (
             "The mean is right, but its gradient is not. Each real step should get an equal "
@@ -87,10 +88,6 @@ def check_masked_mean(function: Callable) -> Report:
             "`torch.where(mask, values, 0)` keeps it out."
         )
     return report
-
-
-def _leaf(values: Tensor) -> Tensor:
-    return values.clone().requires_grad_()
 
 
 def _sequences(lengths: tuple[int, ...]) -> list[Tensor]:
@@ -120,101 +117,69 @@ def _run(function: Callable, sequences: list[Tensor]) -> Any:
     return attempt(tidy, sequences)
 
 
-def _pad(sequences: list[Tensor], extra: int = 0) -> tuple[Tensor, Tensor]:
+def _pad(sequences: list[Tensor], fault: str = "") -> tuple[Tensor, Tensor]:
+    """The definition, with the one `fault` that is named."""
+    if fault == "sorted by length":
+        sequences = sorted(sequences, key=len, reverse=True)
+    if fault == "cut to the shortest":
+        sequences = [steps[: min(map(len, sequences))] for steps in sequences]
+    if fault == "padding first":
+        padded, mask = _pad([steps.flip(0) for steps in sequences])
+        return padded.flip(0), mask.flip(0)
     padded, lengths = pad_sequence(sequences), torch.tensor([len(s) for s in sequences])
-    return padded, torch.arange(len(padded))[:, None] < lengths + extra
+    rows = torch.arange(len(padded))[:, None]
+    mask = {
+        "mask inverted": rows >= lengths,
+        "mask all true": rows < lengths + len(padded),
+        "mask too long": rows <= lengths,
+        "mask too short": rows < lengths - 1,
+        "mask read from the values": padded.any(-1),
+    }.get(fault, rows < lengths)
+    return (padded.transpose(0, 1), mask.T) if fault == "batch first" else (padded, mask)
 
 
-def _with_mask(make: Callable[[Tensor, Tensor], Tensor]) -> Callable:
-    return lambda sequences: (pad_sequence(sequences), make(*_pad(sequences)))
+def _mean(values: Tensor, mask: Tensor, fault: str = "") -> Tensor:
+    real = values * mask
+    return {
+        "mask unused": values.mean(),
+        "divided by all cells": real.mean(),
+        "padding summed": values.sum() / mask.sum(),
+        "sum, not mean": real.sum(),
+        "divided by sequences": real.sum() / mask.shape[1],
+        "mean of means": (real.sum(0) / mask.sum(0)).mean(),
+        "mask inverted": values[~mask].sum() / mask.sum(),
+        "zeros not counted": real.sum() / real.count_nonzero(),
+    }.get(fault, real.sum() / mask.sum())
 
 
-def _mean(values: Tensor, mask: Tensor) -> Tensor:
-    return values[mask].mean()
-
-
-_PADDING_MISTAKES = [
-    Mistake(
-        "batch first",
-        lambda sequences: tuple(part.transpose(0, 1) for part in _pad(sequences)),
-        "Time and batch are swapped. Time comes first: [T, B, F].",
-    ),
-    Mistake(
-        "mask inverted",
-        _with_mask(lambda padded, mask: ~mask),
-        "The mask is true on padding. It should be true on real steps.",
-    ),
-    Mistake(
-        "mask all true",
-        _with_mask(lambda padded, mask: mask | True),
-        "The mask is true everywhere. Build it from the lengths before padding.",
-    ),
-    Mistake(
-        "mask too long",
-        lambda sequences: _pad(sequences, extra=1),
-        "The mask takes in one step of padding. Compare with `< length`, not `<=`.",
-    ),
-    Mistake(
-        "mask too short",
-        lambda sequences: _pad(sequences, extra=-1),
-        "The mask leaves out each sequence's last step, which often holds the reward.",
-    ),
-    Mistake(
-        "mask read from the values",
-        _with_mask(lambda padded, mask: padded.any(-1)),
-        "A real step that is all zeros is taken for padding. Build the mask from the lengths.",
-    ),
-    Mistake(
-        "padding first",
-        lambda sequences: tuple(part.flip(0) for part in _pad([s.flip(0) for s in sequences])),
-        "The padding comes before the steps, so the memory reads it first. Put it after them.",
-    ),
-    Mistake(
-        "sorted by length",
-        lambda sequences: _pad(sorted(sequences, key=len, reverse=True)),
-        "The sequences are sorted by length, so they no longer line up with their first states. "
-        "Keep their order.",
-    ),
-    Mistake(
-        "cut to the shortest",
-        lambda sequences: _pad([s[: min(map(len, sequences))] for s in sequences]),
-        "Long sequences are cut to the shortest. Pad the short ones to the longest.",
-    ),
-]
-
-_MEAN_MISTAKES = [
-    Mistake("mask unused", lambda v, m: v.mean(), "The padding is averaged too. Use the mask."),
-    Mistake(
-        "divided by all cells",
-        lambda v, m: (v * m).mean(),
-        "The padding is zeroed but still counted, so more padding means a smaller loss. "
-        "Divide by `mask.sum()`.",
-    ),
-    Mistake(
-        "padding summed",
-        lambda v, m: v.sum() / m.sum(),
-        "The count is right, but the padding's values are in the sum. Zero them first.",
-    ),
-    Mistake("sum, not mean", lambda v, m: v[m].sum(), "This is the sum. Divide by `mask.sum()`."),
-    Mistake(
-        "divided by sequences",
-        lambda v, m: v[m].sum() / m.shape[1],
-        "The sum is divided by the number of sequences. Divide by `mask.sum()`.",
-    ),
-    Mistake(
-        "mean of means",
-        lambda v, m: ((v * m).sum(0) / m.sum(0)).mean(),
-        "Each sequence counts once, so a step in a short one weighs more, and where you cut "
-        "changes the loss. Take one mean over all real steps.",
-    ),
-    Mistake(
-        "mask inverted",
-        lambda v, m: (v * ~m).sum() / m.sum(),
-        "The real steps are zeroed, and the padding is kept. `mask` is true on real steps.",
-    ),
-    Mistake(
-        "zeros not counted",
-        lambda v, m: (v * m).sum() / (v * m).count_nonzero(),
-        "A real step whose loss is 0 is not counted. Divide by `mask.sum()`.",
-    ),
-]
+_PADDING_MESSAGES = {
+    "batch first": "Time and batch are swapped. Time comes first: [T, B, F].",
+    "mask inverted": "The mask is true on padding. It should be true on real steps.",
+    "mask all true": "The mask is true everywhere. Build it from the lengths before padding.",
+    "mask too long": "The mask takes in one step of padding. Compare with `< length`, not `<=`.",
+    "mask too short": "The mask leaves out each sequence's last step, which often holds the "
+    "reward.",
+    "mask read from the values": "A real step that is all zeros is taken for padding. Build the "
+    "mask from the lengths.",
+    "padding first": "The padding comes before the steps, so the memory reads it first. Put it "
+    "after them.",
+    "sorted by length": "The sequences are sorted by length, so they no longer line up with "
+    "their first states. Keep their order.",
+    "cut to the shortest": "Long sequences are cut to the shortest. Pad the short ones to the "
+    "longest.",
+}
+_MEAN_MESSAGES = {
+    "mask unused": "The padding is averaged too. Use the mask.",
+    "divided by all cells": "The padding is zeroed but still counted, so more padding means a "
+    "smaller loss. Divide by `mask.sum()`.",
+    "padding summed": "The count is right, but the padding's values are in the sum. Zero them "
+    "first.",
+    "sum, not mean": "This is the sum. Divide by `mask.sum()`.",
+    "divided by sequences": "The sum is divided by the number of sequences. Divide by "
+    "`mask.sum()`.",
+    "mean of means": "Each sequence counts once, so a step in a short one weighs more, and where "
+    "you cut changes the loss. Take one mean over all real steps.",
+    "mask inverted": "The real steps are zeroed, and the padding is kept. `mask` is true on real "
+    "steps.",
+    "zeros not counted": "A real step whose loss is 0 is not counted. Divide by `mask.sum()`.",
+}

@@ -1,7 +1,8 @@
 """Check a replay buffer by filling it with numbered steps and reading what it hands out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 import torch
@@ -31,6 +32,7 @@ class _Case:
     def __post_init__(self) -> None:
         self.newest = sum(self.lengths)
         self.wrapped = self.newest > self.capacity
+        self.section = sections.RING if self.wrapped else sections.COVERAGE
         ends = zip(self.lengths, accumulate(self.lengths))
         self.episodes = [list(range(end - n + 1, end + 1)) for n, end in ends]
         self.firsts = {episode[0] for episode in self.episodes}
@@ -66,15 +68,8 @@ def check_replay(function: Callable, burn_in: int = 0) -> Report:
     """
     require_function(function)
     for case in _CASES:
-        windows = _draw(function, case)
-        if isinstance(windows, Exception):
-            report: Report | None = failure(None, windows, None, sections.COVERAGE, {})
-        else:
-            report = _bad_window(windows, case)
-            report = _step_left_out(windows, case) if report is None else report
-            report = _burn_in_trained(function, case, burn_in) if report is None else report
-            report = _wrong_state(function, case) if report is None else report
-        if report is not None:
+        drawn = attempt(partial(_draw, function), case)
+        for report in _failures(drawn, case, burn_in):
             report.notes.append(
                 f"The episodes were {case.episodes}, with capacity {case.capacity} and "
                 f"length {case.length}."
@@ -83,24 +78,41 @@ def check_replay(function: Callable, burn_in: int = 0) -> Report:
     return Report(True, f"All {len(_CASES)} cases are right.", notes=_unevenness(function))
 
 
-def _draw(function: Callable, case: _Case) -> list[_Window] | Exception:
-    def read(*arguments: object) -> list[_Window]:
-        names, result = ("steps", "starts", "mask"), function(*arguments)
-        result = result[:3] if isinstance(result, tuple | list) and len(result) == 4 else result
-        parts = [as_tensor(*pair) for pair in zip(unpack(result, *names), names)]
-        if any(p.dim() != 2 or p.shape != (len(parts[0]), _COUNT) for p in parts):
-            shapes = ", ".join(str(list(part.shape)) for part in parts)
-            raise BadResult(f"Each result should be [T, count = {_COUNT}], but they are {shapes}.")
-        return [
-            tuple((round(step), bool(start)) for step, start, real in zip(*column) if real)
-            for column in zip(*(part.T.tolist() for part in parts))
-        ]
-
-    return attempt(read, case.episodes, case.capacity, case.length, _COUNT)
+def _draw(function: Callable, case: _Case) -> list[Tensor]:
+    """The steps, starts and mask, and the states if there are any."""
+    result = function(case.episodes, case.capacity, case.length, _COUNT)
+    has_states = isinstance(result, tuple | list) and len(result) == 4
+    names = ["steps", "starts", "mask"] + ["states"] * has_states
+    parts = [as_tensor(*pair) for pair in zip(unpack(result, *names), names)]
+    if any(p.dim() != 2 or p.shape != (len(parts[0]), _COUNT) for p in parts[:3]):
+        shapes = ", ".join(str(list(part.shape)) for part in parts[:3])
+        raise BadResult(f"Each result should be [T, count = {_COUNT}], but they are {shapes}.")
+    if has_states and parts[3].numel() != _COUNT:
+        raise BadResult(f"The states should be [count = {_COUNT}], not {list(parts[3].shape)}.")
+    return parts
 
 
-def _bad_window(windows: list[_Window], case: _Case) -> Report | None:
-    """The first window that no agent ever lived through."""
+def _windows(drawn: list[Tensor]) -> list[_Window]:
+    return [
+        tuple((round(step), bool(start)) for step, start, real in zip(*column) if real)
+        for column in zip(*(part.T.tolist() for part in drawn[:3]))
+    ]
+
+
+def _failures(drawn: list[Tensor] | Exception, case: _Case, burn_in: int) -> Iterator[Report]:
+    """Read only the first: each test relies on those before it."""
+    if isinstance(drawn, Exception):
+        yield failure(None, drawn, None, sections.COVERAGE, {})
+        return
+    yield from _bad_windows(windows := _windows(drawn), case)
+    yield from _steps_left_out(windows, case)
+    yield from _burn_in_trained(drawn, burn_in)
+    if len(drawn) == 4:
+        yield from _wrong_states(drawn, case)
+
+
+def _bad_windows(windows: list[_Window], case: _Case) -> Iterator[Report]:
+    """Those that no agent ever lived through, the shortest first."""
     for window in sorted(set(windows), key=lambda window: (len(window), window)):
         if name := _fault(window, case):
             steps, starts = torch.tensor(window).T
@@ -111,9 +123,7 @@ def _bad_window(windows: list[_Window], case: _Case) -> Report | None:
             else:
                 shown = {"starts": starts, "expected": steps[0] + torch.arange(len(steps))}
                 shown = ({} if name == "unwritten rows" else shown) | {"yours": steps}
-            section = sections.RING if case.wrapped else sections.COVERAGE
-            return Report(False, _MESSAGES[name], name, section, shown)
-    return None
+            yield Report(False, _MESSAGES[name], name, case.section, shown)
 
 
 def _fault(window: _Window, case: _Case) -> str | None:
@@ -134,14 +144,14 @@ def _fault(window: _Window, case: _Case) -> str | None:
     return None
 
 
-def _step_left_out(windows: list[_Window], case: _Case) -> Report | None:
+def _steps_left_out(windows: list[_Window], case: _Case) -> Iterator[Report]:
     """Every step must be trained on. Of a buffer that has overflowed, the newest episode's."""
     episodes = case.episodes[-1:] if case.wrapped else case.episodes
     steps = torch.tensor([step for episode in episodes for step in episode])
     drawn = _counts(windows, case)[steps] > 0
     missing = set(steps[~drawn].tolist())
     if not missing:
-        return None
+        return
     if case.wrapped:
         name = "newest steps left out"
     elif missing <= {step for each in episodes if len(each) < case.length for step in each}:
@@ -149,39 +159,30 @@ def _step_left_out(windows: list[_Window], case: _Case) -> Report | None:
     else:
         name = "last steps left out" if missing & {e[-1] for e in episodes} else "steps left out"
     shown = {"steps": steps, "expected": torch.ones_like(drawn), "yours": drawn}
-    section = sections.RING if case.wrapped else sections.COVERAGE
-    return Report(False, _MESSAGES[name], name, section, shown, ["1 marks a step that was drawn."])
+    note = "1 marks a step that was drawn."
+    yield Report(False, _MESSAGES[name], name, case.section, shown, [note])
 
 
-def _burn_in_trained(function: Callable, case: _Case, burn_in: int) -> Report | None:
+def _burn_in_trained(drawn: list[Tensor], burn_in: int) -> Iterator[Report]:
     """The top `burn_in` rows stay out of the loss, unless an episode start has made them exact."""
-    if not burn_in:
-        return None
-    result = function(case.episodes, case.capacity, case.length, _COUNT)
-    steps, starts, mask = (as_tensor(part, "Each result") for part in result[:3])
+    steps, starts, mask = drawn[:3]
     cold = (torch.arange(len(mask))[:, None] < burn_in) & (starts.cumsum(0) == 0)
-    if not (wrong := cold & mask.bool()).any():
-        return None
-    b, name = int(wrong.any(0).nonzero()[0]), "burn-in trained on"
-    shown = {"steps": steps[:, b], "expected": (mask.bool() & ~cold)[:, b], "yours": mask[:, b]}
-    return Report(False, _MESSAGES[name], name, sections.STORED_STATES, shown)
+    name, right = "burn-in trained on", mask.bool() & ~cold
+    for b in (cold & mask.bool()).any(0).nonzero()[:, 0]:
+        shown = {"steps": steps[:, b], "expected": right[:, b], "yours": mask[:, b]}
+        yield Report(False, _MESSAGES[name], name, sections.STORED_STATES, shown)
 
 
-def _wrong_state(function: Callable, case: _Case) -> Report | None:
+def _wrong_states(drawn: list[Tensor], case: _Case) -> Iterator[Report]:
     """A window that begins in mid-episode needs the state that went into its top row."""
-    result = attempt(function, case.episodes, case.capacity, case.length, _COUNT)
-    if isinstance(result, Exception) or len(result) == 3:
-        return None
-    steps, starts, mask, states = (as_tensor(part, "Each result") for part in result)
-    if states.numel() != _COUNT:
-        return Report(False, f"The states should be [count = {_COUNT}], not {list(states.shape)}.")
+    steps, starts, mask, states = drawn
     states, burn = states.flatten(), mask.long().argmax(0)  # rows above the first that is trained
     first = steps.gather(0, burn[None])[0]
     judged = mask.any(0) & ~(starts.cumsum(0).gather(0, burn[None])[0] > 0)
     expected = first - burn - 1
     fresh = torch.isin(first - burn, torch.tensor(sorted(case.firsts))) & (states == 0)
     if not (wrong := judged & ~fresh & (states != expected)).any():
-        return None
+        return
     # Zeros are right at an episode's start. If one lies in these rows, only its flag is lost.
     numbers = first - burn + torch.arange(len(steps))[:, None]
     above = torch.isin(numbers, torch.tensor(sorted(case.firsts))) & (numbers <= first)
@@ -194,7 +195,7 @@ def _wrong_state(function: Callable, case: _Case) -> Report | None:
     name = "start missing" if above.any(0)[wrong].all() and name == "states zeroed" else name
     b = int(wrong.nonzero()[0])
     shown = {"steps": steps[:, b], "expected": expected[b, None], "yours": states[b, None]}
-    return Report(False, _MESSAGES[name], name, sections.STORED_STATES, shown)
+    yield Report(False, _MESSAGES[name], name, sections.STORED_STATES, shown)
 
 
 def _counts(windows: list[_Window], case: _Case) -> Tensor:
@@ -205,10 +206,10 @@ def _counts(windows: list[_Window], case: _Case) -> Tensor:
 
 def _unevenness(function: Callable) -> list[str]:
     case = _Case((9,), 16, 4)
-    windows = _draw(function, case)
-    if isinstance(windows, Exception) or _bad_window(windows, case) is not None:
+    drawn = attempt(partial(_draw, function), case)
+    if isinstance(drawn, Exception) or list(_bad_windows(_windows(drawn), case)):
         return []
-    counts = _counts(windows, case)[1:]
+    counts = _counts(_windows(drawn), case)[1:]
     if counts.max() < 2 * counts.min():
         return []
     return [

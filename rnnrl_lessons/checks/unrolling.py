@@ -16,6 +16,7 @@ from rnnrl_lessons.checks.comparing import (
     as_tensor,
     attempt,
     failure,
+    faults,
     identify,
     require_function,
     same,
@@ -306,37 +307,34 @@ def _flags(starts: Tensor, fault: str) -> Tensor:
     return starts
 
 
-_MISTAKES = [
-    Mistake(name, partial(_loop, fault=name), message)
-    for name, message in {
-        "never cleared": "The state is never cleared, so each episode remembers the last. Zero it "
-        "before every step where `starts` is true.",
-        "cleared one step late": "The state is cleared one step late, as if `starts` were `done`. "
-        "A start is an episode's first step: clear first, then step.",
-        "cleared one step early": "The state is cleared one step early: you passed `done` where "
-        "`start` is meant. Clear it just before the step where `starts` is true.",
-        "only the first row read": "Only `starts[0]` is used. One call of the RNN cannot see the "
-        "starts below it: loop over time, or cut the columns at their starts.",
-        "first row ignored": "A start in the first row is ignored. The given state then belongs "
-        "to the episode before, so clear it too.",
-        "flags inverted": "The state is kept at starts and cleared elsewhere. Keep it where "
-        "`starts` is false.",
-        "all columns cleared": "A start in one column clears them all. Clear only its own.",
-        "flags used as indices": "The flags pick columns 0 and 1, because they are integers. "
-        "Index with bools.",
-        "only h cleared": "Only `h` is cleared. An LSTM's state is the pair `(h, c)`: clear both.",
-        "only c cleared": "Only `c` is cleared. An LSTM's state is the pair `(h, c)`: clear both.",
-        "only one layer cleared": "Only the first layer is cleared. The state is "
-        "[layers, B, hidden]: clear `state[:, start]`.",
-        "given state ignored": "The given state is replaced by zeros. A column that begins in "
-        "the middle of an episode needs it.",
-        "cleared to the given state": "A new episode begins from the given state, which belongs "
-        "to another one. Begin it from zeros.",
-        "state not carried": "Every step begins from the given state. Pass on the state that the "
-        "step before returned.",
-    }.items()
-]
-_MISTAKES += [
+_MESSAGES = {
+    "never cleared": "The state is never cleared, so each episode remembers the last. Zero it "
+    "before every step where `starts` is true.",
+    "cleared one step late": "The state is cleared one step late, as if `starts` were `done`. "
+    "A start is an episode's first step: clear first, then step.",
+    "cleared one step early": "The state is cleared one step early: you passed `done` where "
+    "`start` is meant. Clear it just before the step where `starts` is true.",
+    "only the first row read": "Only `starts[0]` is used. One call of the RNN cannot see the "
+    "starts below it: loop over time, or cut the columns at their starts.",
+    "first row ignored": "A start in the first row is ignored. The given state then belongs "
+    "to the episode before, so clear it too.",
+    "flags inverted": "The state is kept at starts and cleared elsewhere. Keep it where "
+    "`starts` is false.",
+    "all columns cleared": "A start in one column clears them all. Clear only its own.",
+    "flags used as indices": "The flags pick columns 0 and 1, because they are integers. "
+    "Index with bools.",
+    "only h cleared": "Only `h` is cleared. An LSTM's state is the pair `(h, c)`: clear both.",
+    "only c cleared": "Only `c` is cleared. An LSTM's state is the pair `(h, c)`: clear both.",
+    "only one layer cleared": "Only the first layer is cleared. The state is "
+    "[layers, B, hidden]: clear `state[:, start]`.",
+    "given state ignored": "The given state is replaced by zeros. A column that begins in "
+    "the middle of an episode needs it.",
+    "cleared to the given state": "A new episode begins from the given state, which belongs "
+    "to another one. Begin it from zeros.",
+    "state not carried": "Every step begins from the given state. Pass on the state that the "
+    "step before returned.",
+}
+_MISTAKES = faults(_loop, _MESSAGES) + [
     Mistake(
         "env-major reshape",
         partial(_loop, fault=" ".join(f"{part} reshaped" for part in parts.split())),
