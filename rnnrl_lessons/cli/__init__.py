@@ -1,6 +1,7 @@
 """The `rnnrl` command: flags in, calls to the library, and every error as one line."""
 
 import io
+import os
 import re
 import sys
 import sysconfig
@@ -21,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verbose = "--traceback" in arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a path
         sys.stdout.reconfigure(errors="backslashreplace")
+    if os.getcwd() not in sys.path:  # so that `module:name` can be a file in this folder
+        sys.path.append(os.getcwd())
     try:
         with warnings.catch_warnings():
             if not verbose:

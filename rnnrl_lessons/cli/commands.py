@@ -4,7 +4,6 @@ import importlib
 import inspect
 import itertools
 import os
-import sys
 from contextlib import closing, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -32,8 +31,6 @@ class UsageError(Exception):
 
 def train(options: Options) -> None:
     """Train an agent into a new folder, or continue a run."""
-    options = {name: value for name, value in options.items() if value is not None}
-    import_from_here()
     resuming = "resume" in options
     options = _resume_options(options) if resuming else _arguments(options, training.train)
     claimed = not resuming and "out" not in options
@@ -59,8 +56,7 @@ def train(options: Options) -> None:
 
 def imitate(options: Options) -> None:
     """Teach an agent to act like a teacher, or like logged episodes, into a new folder."""
-    import_from_here()
-    options = _arguments({k: v for k, v in options.items() if v is not None}, imitation.imitate)
+    options = _arguments(options, imitation.imitate)
     if "teacher" in options:
         given = str(options["teacher"])
         named = given if full_path(given).exists() else named_env(given)
@@ -95,7 +91,7 @@ def _claim_folder(algorithm: str) -> str:
 def gathered(flags: Options) -> Options:
     """The flags, over what the file says, over a recipe."""
     file = read_config(flags.pop("config")) if "config" in flags else {}
-    env_kwargs = {**file.get("env_kwargs", {}), **dict(flags.get("env_kwargs", []))}
+    env_kwargs = {**file.get("env_kwargs", {}), **flags.get("env_kwargs", {})}
     options = {**file, **flags, "env_kwargs": env_kwargs}
     if (general := options.pop("recipe", False)) not in (True, False):
         raise ValueError(f"recipe must be true or false, got {general!r}.")
@@ -139,18 +135,16 @@ def _resume_options(flags: Options) -> Options:
             f"A resumed run keeps the settings that it began with, so leave out {name}. To change "
             "them, start a new run with --init."
         )
-    env = named_env(flags["env"]) if "env" in flags else None
-    return {**flags, "path": path, "env": env, "env_kwargs": dict(flags.get("env_kwargs", []))}
+    return {**flags, "path": path, "env": named_env(flags["env"]) if "env" in flags else None}
 
 
 def evaluate(options: Options) -> None:
     """Play episodes with a run's agent, and print the returns' mean and range."""
-    import_from_here()
     run = runs.read(options["run"], None, options["device"], {}, to_train=False)
     given = named_env(options["env"]) if "env" in options else None
-    env = runs.env_source(run, given, options["run"], dict(options.get("env_kwargs", [])))
+    env = runs.env_source(run, given, options["run"], options.get("env_kwargs"))
     gif = full_path(options.get("gif", ""))
-    env_kwargs = run.plan.kwargs_for(env) | dict(options.get("env_kwargs", []))
+    env_kwargs = run.plan.kwargs_for(env) | options.get("env_kwargs", {})
     greedy, limit = "sample" not in options, {k: options[k] for k in options.keys() & {"max_steps"}}
     returns = evaluation.evaluate(
         run.agent, env, options["episodes"], options["seed"], greedy, env_kwargs=env_kwargs, **limit
@@ -177,10 +171,9 @@ def evaluate(options: Options) -> None:
 
 def diagnose(options: Options) -> None:
     """Say what keeps a run from learning, and what to try."""
-    import_from_here()
-    picture, env_kwargs = options.pop("plot", None), dict(options.pop("env_kwargs", []))
+    picture = options.pop("plot", None)
     env = named_env(options.pop("env")) if "env" in options else None
-    print(report := diagnosis.diagnose(env=env, env_kwargs=env_kwargs, **options))
+    print(report := diagnosis.diagnose(env=env, **options))
     if picture is not None:
         _save(report.figure(), picture)
 
@@ -230,12 +223,6 @@ def _logged(run: str, what: str) -> dict[str, list]:
         known = {"return", "evaluations", *logs["diagnostics"]["name"]}
         raise ValueError(f"{run} has logged no {what!r}. {suggest(what, known)}")
     return {"step": [row[0] for row in rows], "value": [row[2] for row in rows]}
-
-
-def import_from_here() -> None:
-    """Let `module:id` and `module:function` name a file in the current folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
 
 
 def named_env(text: str) -> EnvSource:

@@ -58,7 +58,8 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     """The given options by name, and under `"command"` the function that takes them."""
     # A setting is --hidden-size here and hidden_size elsewhere, so allow either.
     hyphenated = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), a) for a in arguments]
-    return vars(_parser().parse_args(hyphenated))
+    given = vars(_parser().parse_args(hyphenated)).items()
+    return {k: dict(v) if k == "env_kwargs" else v for k, v in given if v is not None}
 
 
 def _parser() -> _Parser:

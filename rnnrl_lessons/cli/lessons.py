@@ -64,7 +64,7 @@ def _page(text: str) -> str:
 
     def plain(block: re.Match) -> str:
         if block[1] == "glossary":
-            return re.sub(r"(?m)^(\w.*)\n +", r"**\1.** ", block[2].replace(":sorted:", ""))
+            return re.sub(r"(?m)^(\w.*)\n +", r"**\1.** ", block[2])
         names = re.findall(r"auto\w+:: (rnnrl\S+)", block[2])
         return "\n".join(f'- `help("{name}")`' for name in names) or "`rnnrl train --help`"
 

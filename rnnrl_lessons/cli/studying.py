@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rnnrl_lessons.cli.commands import Options, UsageError, gathered, import_from_here, named_env
+from rnnrl_lessons.cli.commands import Options, UsageError, gathered, named_env
 from rnnrl_lessons.support.files import full_path, quoted
 from rnnrl_lessons.support.settings import suggest
 
@@ -22,7 +22,7 @@ def study(options: Options) -> None:
     """Run one of the book's studies, or continue it. With no name, list them."""
     from rnnrl_lessons.studies import STUDIES, store
 
-    name, scale = options["name"], options["scale"]
+    name, scale = options.get("name"), options["scale"]
     if name is None:
         for name, each in STUDIES.items():
             print(f"{name:12}{len(each.arms):3} arms  {each.question}")
@@ -51,7 +51,6 @@ def compare(options: Options) -> None:
     from rnnrl_lessons.studies import store
     from rnnrl_lessons.studies.contents import digest
 
-    import_from_here()
     workers = {
         key: options.pop(key) for key in options.keys() & {"out", "seeds", "jobs", "scheduler"}
     }

@@ -13,7 +13,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from torch import Tensor, nn
+from torch import Tensor
 
 from rnnrl_lessons import sequences
 from rnnrl_lessons.buffers.rollout import Rollout, RolloutBatch, shuffled, to_sequences
@@ -130,8 +130,10 @@ def minibatch_stages(starts: Tensor, length: int, minibatches: int = 2) -> dict[
 
 def loop_steps(inputs: Tensor, starts: Tensor) -> dict[str, Figure]:
     """By caption, each move of the masked loop on a running sum of `inputs` `[T, B]`, from 5."""
-    steps, calls, figures = _Steps(starts), _RunningSum(), {}
-    unroll(calls, inputs[..., None], torch.full((1, steps.B, 1), 5).to(inputs), starts, "loop")
+    steps, figures = _Steps(starts), {}
+    running_sum: Any = lambda x, state: (state + x, state + x)  # noqa: E731
+    first = torch.full((1, steps.B, 1), 5).to(inputs)
+    sums = unroll(running_sum, inputs[..., None], first, starts, "loop")[0][..., 0]
     for t, move in product(range(steps.T), ("clear where an episode starts.", "add the input.")):
         move = move if starts[t].any() or move == "add the input." else "nothing to clear."
         figure, axes = _panels([steps.B] * 3, steps.T)
@@ -140,7 +142,7 @@ def loop_steps(inputs: Tensor, starts: Tensor) -> dict[str, Figure]:
         for ax, title, values, shown in zip(
             axes,
             ("input", "state going in", "state coming out"),
-            (inputs, torch.stack(calls.went_in), torch.stack(calls.came_out)),
+            (inputs, sums - inputs, sums),
             (rows >= 0, rows <= t, done),
         ):
             labels = [[f"{value:g}" for value in row] for row in values.tolist()]
@@ -151,20 +153,6 @@ def loop_steps(inputs: Tensor, starts: Tensor) -> dict[str, Figure]:
         axes[0].set(yticks=range(steps.T), ylabel="time")
         grids.legend(figure, "zeroed")
     return figures
-
-
-class _RunningSum(nn.Module):
-    """Called like an RNN. It notes each state `[B]` on its way in and out."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.went_in: list[Tensor] = []
-        self.came_out: list[Tensor] = []
-
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        self.went_in.append(state.flatten())
-        self.came_out.append((state + inputs).flatten())
-        return state + inputs, state + inputs
 
 
 def _numbered(steps: _Steps, starts: Tensor, length: int) -> RolloutBatch:
