@@ -66,6 +66,8 @@ def add_downloads() -> None:
     with zipfile.ZipFile(folder / "lessons.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in lessons.files():
             archive.writestr(f"lessons/{name.as_posix()}", data)
+            if (chapter := HTML / "_sources" / "notebooks" / name).exists():
+                chapter.write_bytes(data)  # a page's own download, with the links of a copy
     for name in PROGRAMS:
         shutil.copy(SOURCE / "notebooks" / "programs" / f"{name}.py", folder)
 

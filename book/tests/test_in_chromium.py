@@ -108,7 +108,9 @@ def test_chapter_folds_its_solutions_and_can_be_downloaded(page, site, chapter):
     fold.locator("summary").click()
     expect(fold.locator("pre").first).to_be_visible()
     link = page.locator("a.btn-download-source-button").evaluate("a => a.href")
-    assert page.request.get(link).json() == json.loads(chapter.read_text())
+    with zipfile.ZipFile(HTML / "downloads" / "lessons.zip") as copy:
+        assert page.request.get(link).json() == json.loads(copy.read(f"lessons/{chapter.name}"))
+    assert "../book/" not in page.request.get(link).text()
 
 
 def test_maths_is_drawn(page, site):
@@ -359,3 +361,26 @@ def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
         expect(frames.locator("output")).to_contain_text("3 of 5")
         expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     assert "vnd.jupyter.widget" not in file.read_text()
+
+
+def test_an_explorer_moves_and_keeps_its_picture_without_a_kernel(browser, lab, tmp_path):
+    (file,) = tmp_path.glob("*.ipynb")
+    notebook = json.loads(file.read_text())
+    cell = next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")
+    source = "from rnnrl_lessons import figures\nfigures.sequence_explorer()"
+    file.write_text(json.dumps(notebook | {"cells": [cell | {"source": source, "metadata": {}}]}))
+    with browser.new_page(viewport={"width": 1280, "height": 2000}) as page:
+        page.set_default_timeout(90_000)
+        page.goto(lab)
+        page.get_by_text(re.compile(r"\| Idle")).wait_for()
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_text("Run All Cells", exact=True).click()
+        picture = page.locator(".jp-OutputArea-output img")
+        first = picture.get_attribute("src")
+        page.get_by_role("slider").first.press("ArrowRight")
+        expect(picture).not_to_have_attribute("src", first, timeout=60_000)
+        moved = picture.get_attribute("src")
+        page.keyboard.press("Control+s")
+        page.get_by_text("Saving completed").wait_for()
+        page.goto(lab.replace(file.name, shutil.copy(file, tmp_path / "reopened.ipynb").name))
+        expect(picture.locator("visible=true")).to_have_attribute("src", moved, timeout=60_000)
