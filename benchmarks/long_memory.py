@@ -25,7 +25,7 @@ PAGE = Path(__file__).parents[1] / "book" / "results.md"
 
 
 def best_stretch(run: Run) -> dict[str, float]:
-    """POPGym's measure: the best mean training return, here over ten stretches of the run."""
+    """The best mean training return among ten stretches of the run."""
     stretches = np.array_split(run.history["return"], 10)
     best = max(each.mean() for each in stretches if len(each))
     return {"best_training_return": best, "steps_taken": run.step}

@@ -94,6 +94,7 @@ def test_page_is_whole_at_desktop_and_phone_widths(page, site, name):
         .filter(([, box, c]) => box.height > 2.4 * parseFloat(getComputedStyle(c).fontSize))
         .map(([text]) => text).filter(text => text.length < 30)"""
     assert not page.eval_on_selector_all("article code span.pre", broken)
+    assert not page.locator("mover > mo[stretchy=true]").count(), "Unseen without a maths font."
 
     page.evaluate("document.querySelectorAll('pre, code').forEach(node => node.remove())")
     assert (HTML / name).stat().st_size < 3e6
