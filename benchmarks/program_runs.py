@@ -13,8 +13,9 @@ from pages import table, with_tables
 
 HERE = Path(__file__).parent
 FILE, PAGE = HERE / "programs.json", HERE.parent / "book" / "results.md"
+FIRST_SEED = 10  # the programs were tuned on lower ones, and on those from 100 up
 COMMANDS = {
-    "ppo.py": range(8),
+    "ppo.py": range(5),
     "drqn.py": range(5),
     "sac.py": range(5),
     "ppo.py --env cue:Cue-v0 --steps 30000": range(3),
@@ -39,7 +40,8 @@ def page_with_tables() -> str:
         each = ", ".join(f"{value:.{digits}f}" for value in returns)
         slowest = max(run["cpu_seconds"] for run in runs)
         rows.append([f"`{command}`", each, f"{sum(returns) / len(runs):.{digits}f}", str(slowest)])
-    return with_tables(PAGE, {"programs": table("Command|Return, from seed 0|Mean|CPU s", rows)})
+    header = f"Command|Return, from seed {FIRST_SEED}|Mean|CPU s"
+    return with_tables(PAGE, {"programs": table(header, rows)})
 
 
 if __name__ == "__main__":
@@ -47,6 +49,6 @@ if __name__ == "__main__":
     for seed in range(10):
         for command, seeds in COMMANDS.items():
             if seed in seeds and seed == len(stored.setdefault(command, [])):
-                stored[command].append(measure(command, seed))
+                stored[command].append(measure(command, FIRST_SEED + seed))
                 FILE.write_text(json.dumps(stored, indent=1) + "\n")
     PAGE.write_text(page_with_tables(), encoding="utf-8")
