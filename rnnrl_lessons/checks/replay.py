@@ -89,7 +89,7 @@ def _draw(function: Callable, case: _Case) -> list[Tensor]:
         raise BadResult(f"Each result should be [T, count = {_COUNT}], but they are {shapes}.")
     if has_states and parts[3].numel() != _COUNT:
         raise BadResult(f"The states should be [count = {_COUNT}], not {list(parts[3].shape)}.")
-    return parts
+    return [parts[0].nan_to_num(0, 0, 0), *parts[1:]]  # no step has the number 0
 
 
 def _windows(drawn: list[Tensor]) -> list[_Window]:

@@ -31,6 +31,7 @@ class UsageError(Exception):
 
 def train(options: Options) -> None:
     """Train an agent into a new folder, or continue a run."""
+    options = {name: value for name, value in options.items() if value is not None}
     resuming = "resume" in options
     options = _resume_options(options) if resuming else _arguments(options, training.train)
     claimed = not resuming and "out" not in options
@@ -56,7 +57,7 @@ def train(options: Options) -> None:
 
 def imitate(options: Options) -> None:
     """Teach an agent to act like a teacher, or like logged episodes, into a new folder."""
-    options = _arguments(options, imitation.imitate)
+    options = _arguments({k: v for k, v in options.items() if v is not None}, imitation.imitate)
     if "teacher" in options:
         given = str(options["teacher"])
         named = given if full_path(given).exists() else named_env(given)

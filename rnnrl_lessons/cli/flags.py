@@ -59,7 +59,7 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     # A setting is --hidden-size here and hidden_size elsewhere, so allow either.
     hyphenated = [re.sub(r"^--[\w-]+", lambda m: m[0].replace("_", "-"), a) for a in arguments]
     given = vars(_parser().parse_args(hyphenated)).items()
-    return {k: dict(v) if k == "env_kwargs" else v for k, v in given if v is not None}
+    return {k: dict(v) if k == "env_kwargs" else v for k, v in given}
 
 
 def _parser() -> _Parser:

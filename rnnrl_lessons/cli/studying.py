@@ -22,7 +22,7 @@ def study(options: Options) -> None:
     """Run one of the book's studies, or continue it. With no name, list them."""
     from rnnrl_lessons.studies import STUDIES, store
 
-    name, scale = options.get("name"), options["scale"]
+    name, scale = options["name"], options["scale"]
     if name is None:
         for name, each in STUDIES.items():
             print(f"{name:12}{len(each.arms):3} arms  {each.question}")

@@ -229,3 +229,11 @@ def test_broken_functions_get_a_report_and_other_things_an_error(name):
         assert not report.ok and "should" in str(report)
     with pytest.raises(TypeError, match="your function itself"):
         check(torch.zeros(1))
+
+
+def test_nan_padding_that_is_trained_on_is_reported_and_not_raised():
+    def sample(episodes, capacity, length, count):
+        mask = torch.ones(length, count, dtype=torch.bool)
+        return torch.full((length, count), torch.nan), ~mask, mask
+
+    assert checks.check_replay(sample).mistake == "unwritten rows"
