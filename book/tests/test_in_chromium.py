@@ -328,6 +328,19 @@ def lab(tmp_path):
             server.terminate()
 
 
+def open_and_run(page, lab):
+    page.set_default_timeout(90_000)
+    page.goto(lab)
+    page.get_by_text(re.compile(r"\| Idle")).wait_for()
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.get_by_text("Run All Cells", exact=True).click()
+
+
+def save(page):
+    page.keyboard.press("Control+s")
+    page.get_by_text("Saving completed").wait_for()
+
+
 def test_an_untrusted_copy_says_how_to_move_a_diagram(browser, lab):
     with browser.new_page(viewport={"width": 1280, "height": 16000}) as page:
         page.set_default_timeout(90_000)
@@ -344,14 +357,9 @@ def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
     )
     file.write_text(json.dumps(notebook))
     with browser.new_page(viewport={"width": 1280, "height": 16000}) as page:  # every cell in view
-        page.set_default_timeout(90_000)
-        page.goto(lab)
-        page.get_by_text(re.compile(r"\| Idle")).wait_for()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_text("Run All Cells", exact=True).click()
+        open_and_run(page, lab)
         page.locator(".jp-OutputArea-output", has_text=re.compile("^608")).wait_for()
-        page.keyboard.press("Control+s")
-        page.get_by_text("Saving completed").wait_for()
+        save(page)
         page.reload()
         frames = page.locator(".frames").first
         frames.get_by_label("Forward").click()
@@ -371,17 +379,12 @@ def test_an_explorer_moves_and_keeps_its_picture_without_a_kernel(browser, lab, 
     source = "from rnnrl_lessons import figures\nfigures.sequence_explorer()"
     file.write_text(json.dumps(notebook | {"cells": [cell | {"source": source, "metadata": {}}]}))
     with browser.new_page(viewport={"width": 1280, "height": 2000}) as page:
-        page.set_default_timeout(90_000)
-        page.goto(lab)
-        page.get_by_text(re.compile(r"\| Idle")).wait_for()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_text("Run All Cells", exact=True).click()
+        open_and_run(page, lab)
         picture = page.locator(".jp-OutputArea-output img")
         first = picture.get_attribute("src")
         page.get_by_role("slider").first.press("ArrowRight")
         expect(picture).not_to_have_attribute("src", first, timeout=60_000)
         moved = picture.get_attribute("src")
-        page.keyboard.press("Control+s")
-        page.get_by_text("Saving completed").wait_for()
+        save(page)
         page.goto(lab.replace(file.name, shutil.copy(file, tmp_path / "reopened.ipynb").name))
         expect(picture.locator("visible=true")).to_have_attribute("src", moved, timeout=60_000)

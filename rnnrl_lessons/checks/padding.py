@@ -149,7 +149,7 @@ def _mean(values: Tensor, mask: Tensor, fault: str = "") -> Tensor:
         "mean of means": (real.sum(0) / mask.sum(0)).mean(),
         "mask inverted": values[~mask].sum() / mask.sum(),
         "zeros not counted": real.sum() / real.count_nonzero(),
-    }.get(fault, real.sum() / mask.sum())
+    }.get(fault, values[mask].mean())
 
 
 _PADDING_MESSAGES = {

@@ -207,9 +207,12 @@ def _counts(windows: list[_Window], case: _Case) -> Tensor:
 def _unevenness(function: Callable) -> list[str]:
     case = _Case((9,), 16, 4)
     drawn = attempt(partial(_draw, function), case)
-    if isinstance(drawn, Exception) or list(_bad_windows(_windows(drawn), case)):
+    if isinstance(drawn, Exception):
         return []
-    counts = _counts(_windows(drawn), case)[1:]
+    windows = _windows(drawn)
+    if any(_fault(window, case) for window in set(windows)):
+        return []
+    counts = _counts(windows, case)[1:]
     if counts.max() < 2 * counts.min():
         return []
     return [

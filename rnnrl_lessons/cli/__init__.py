@@ -22,9 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verbose = "--traceback" in arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a path
         sys.stdout.reconfigure(errors="backslashreplace")
-    if os.getcwd() not in sys.path:  # so that `module:name` can be a file in this folder
-        sys.path.append(os.getcwd())
     try:
+        if os.getcwd() not in sys.path:  # so that `module:name` can be a file in this folder
+            sys.path.append(os.getcwd())
         with warnings.catch_warnings():
             if not verbose:
                 warnings.showwarning = _show_warning
