@@ -14,12 +14,14 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from joblib import Parallel, delayed
 from pages import with_tables
 
 import rnnrl_lessons as rl
 from rnnrl_lessons import studies
 from rnnrl_lessons.recipes import TUNED
-from rnnrl_lessons.studies import Arm, Panel, Study
+from rnnrl_lessons.studies import Arm, store
+from rnnrl_lessons.studies.arms import run_once
 from rnnrl_lessons.studies.learning import FOLDER
 
 PAGE = Path(__file__).parents[1] / "book" / "results.md"
@@ -50,6 +52,15 @@ VARIANTS: dict[str, dict] = {
     "zeros": {"start_state": "zero", "burn_in": 0},
     "burnt": {"start_state": "zero"},
 }
+# Seeds 0 to 4 had a part in tuning these, so they and their controls begin at seed 10.
+RETUNED = (
+    "ppo-pendulum",
+    "ppo-tmaze",
+    "drqn-cartpole",
+    "sac-cartpole",
+    "sac-corridor",
+    "sac-fullcartpole",
+)
 
 
 @dataclass
@@ -57,7 +68,11 @@ class Table:
     """`arms` maps a name, `algorithm-task[-variant]`, to its number of steps."""
 
     arms: dict[str, int]
-    seeds: range = range(5)
+    runs: int = 5
+
+    def seeds(self, arm: str) -> range:
+        first = 10 if arm.startswith(RETUNED) else 0
+        return range(first, first + self.runs)
 
 
 TABLES = {
@@ -102,7 +117,7 @@ TABLES = {
             "sac-fullpendulum": 40_000,
             "td3-fullpendulum": 40_000,
         },
-        seeds=range(3),
+        runs=3,
     ),
     "other-tasks": Table(
         {
@@ -110,7 +125,7 @@ TABLES = {
             "ppo-positiononly": 100_000,
             "ppo-minigrid": 30_000,
         },
-        seeds=range(3),
+        runs=3,
     ),
 }
 
@@ -133,12 +148,15 @@ def make_arm(name: str, steps: int) -> Arm:
     return Arm(name, algorithm, env, steps, settings, rates=rates, episodes=1, measures=measures)
 
 
-ARMS = [(make_arm(*each), table.seeds) for table in TABLES.values() for each in table.arms.items()]
+ARMS = [
+    (make_arm(name, steps), table.seeds(name))
+    for table in TABLES.values()
+    for name, steps in table.arms.items()
+]
 
 
 def markdown(table: Table) -> str:
-    seeds = f"seeds 0–{table.seeds[-1]}"
-    lines = [f"| Agent and task | Steps | Return, {seeds} | Mean | CPU s |", "|---" * 5 + "|"]
+    lines = ["| Agent and task | Steps | Seeds | Return | Mean | CPU s |", "|---" * 6 + "|"]
     notes = {"none": ", no memory", "general": ", general defaults", "zeros": ", from zeros"}
     notes["burnt"] = ", from zeros with burn-in"
     for arm, steps in table.arms.items():
@@ -152,6 +170,7 @@ def markdown(table: Table) -> str:
         cells = [
             f"{algorithm.upper()}, {name}{notes.get(variant, '')}",
             f"{steps // 1000}k",
+            f"{table.seeds(arm)[0]}–{table.seeds(arm)[-1]}",
             ", ".join(f"{value:.{digits}f}" for value in returns),
             f"{np.mean(returns):.{digits}f}",
             f"{max(seconds):.0f}",
@@ -164,6 +183,15 @@ def page_with_tables() -> str:
     return with_tables(PAGE, {name: markdown(table) for name, table in TABLES.items()})
 
 
+def run_missing(arm: Arm, seeds: range) -> None:
+    store.check_same_recipe(arm, FOLDER)
+    done = {row["seed"] for row in store.read(arm, FOLDER) if not row["error"]}
+    runs = (delayed(run_once)(arm, seed, arm.rates[0]) for seed in seeds if seed not in done)
+    for row in Parallel(-1, return_as="generator")(runs):
+        store.add(arm, FOLDER, {"role": "report", **row})
+        print(arm.name, "seed", row["seed"], row["error"] or row["return"], flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'ppo-*'; default: all")
@@ -171,8 +199,7 @@ def main() -> None:
         if not (chosen := [each for each in ARMS if fnmatch.fnmatch(each[0].name, pattern)]):
             parser.error(f"No arm matches {pattern!r}, such as {ARMS[0][0].name}.")
         for arm, seeds in chosen:
-            panel = Panel(arm.name, ("return",), {arm.name: arm})
-            studies.run(Study(arm.name, {"only": panel}), FOLDER, len(seeds))
+            run_missing(arm, seeds)
     PAGE.write_text(page_with_tables(), encoding="utf-8")
 
 
