@@ -156,7 +156,7 @@ ARMS = [
 
 
 def markdown(table: Table) -> str:
-    lines = ["| Agent and task | Steps | Seeds | Return | Mean | CPU s |", "|---" * 6 + "|"]
+    lines = ["| Agent and task | Mean | Returns | Seeds | Steps | CPU s |", "|---" * 6 + "|"]
     notes = {"none": ", no memory", "general": ", general defaults", "zeros": ", from zeros"}
     notes["burnt"] = ", from zeros with burn-in"
     for arm, steps in table.arms.items():
@@ -169,10 +169,10 @@ def markdown(table: Table) -> str:
         digits = 2 if max(map(abs, returns)) <= 2 else 1 if task == "mountaincar" else 0
         cells = [
             f"{algorithm.upper()}, {name}{notes.get(variant, '')}",
-            f"{steps // 1000}k",
-            f"{table.seeds(arm)[0]}–{table.seeds(arm)[-1]}",
-            ", ".join(f"{value:.{digits}f}" for value in returns),
             f"{np.mean(returns):.{digits}f}",
+            ", ".join(f"{value:.{digits}f}" for value in returns),
+            f"{table.seeds(arm)[0]}–{table.seeds(arm)[-1]}",
+            f"{steps // 1000}k",
             f"{max(seconds):.0f}",
         ]
         lines.append(f"| {' | '.join(cells)} |")
