@@ -9,6 +9,12 @@ from torch import Tensor
 from rnnrl_lessons.figures import diagrams
 from rnnrl_lessons.figures.style import to_png
 
+# A reopened notebook has lost its widgets. This shows a hint in place of JupyterLab's error.
+_HINT = """<p class="sliders-hint">To move the sliders, run this cell.</p><style>
+.jp-OutputArea:has(.widget-hbox) .sliders-hint,
+.jp-OutputArea:has(.sliders-hint) .jp-OutputArea-output.jupyter-widgets:not(:has(*))
+{ display: none; }</style>"""
+
 
 def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> None:
     """Show `draw(**values)`, and draw it again whenever a control moves.
@@ -18,7 +24,7 @@ def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> 
             numbers, or a list of choices.
     """
     import ipywidgets  # type: ignore[import-untyped]
-    from IPython.display import DisplayHandle, display
+    from IPython.display import HTML, DisplayHandle, display
 
     look = {"style": {"description_width": "9em"}, "continuous_update": False}
     widgets = {}
@@ -40,6 +46,7 @@ def explore(draw: Callable[..., Figure], alt: str, **controls: tuple | list) -> 
     for each in widgets.values():
         each.observe(lambda change: redraw(picture.update), "value")
     display(ipywidgets.HBox(list(widgets.values()), layout={"flex_flow": "row wrap"}))
+    display(HTML(_HINT))
     redraw(picture.display)
 
 
