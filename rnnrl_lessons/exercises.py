@@ -253,14 +253,15 @@ def claim(
     gives a number and a bar. It can miss by chance, so a miss is explained and the chapter goes on.
 
     Args:
+        statement: For a number, a sentence with a `{}` for it, and another for the control.
+            Without any, the numbers get a line of their own.
         holds: The bool, or the number that was measured.
         above, below: The bar that the number must clear. Give one of them.
         control: The same measure with one feature off. It must not clear the bar.
 
     Example:
-        >>> claim("With memory, the return is above 250", 487.2, above=250, control=44)
-        With memory, the return is above 250: True
-        measured: 487.2, and 44 for the control. The bar is 250.
+        >>> claim("It lasts {:.0f} steps, and without memory {:.0f}.", 487.2, above=250, control=44)
+        measured: It lasts 487 steps, and without memory 44.
     """
     if above is None and below is None and control is None:
         print(f"{statement}: {bool(holds)}")
@@ -276,9 +277,12 @@ def claim(
     side, bar = bars[0]
     cleared = side * (float(holds) - bar) > 0
     control_failed = control is None or side * (float(control) - bar) <= 0
-    print(f"{statement}: {cleared and control_failed}")
-    beside = "" if control is None else f", and {float(control):.4g} for the control"
-    print(f"measured: {float(holds):.4g}{beside}. The bar is {bar:.4g}.")
+    numbers = [float(each) for each in (holds, control) if each is not None]
+    if "{" in statement:
+        print("measured:", statement.format(*numbers))
+    else:
+        print(f"{statement}: {cleared and control_failed}")
+        print("measured:", ", against ".join(f"{number:.4g}" for number in numbers))
     if not (cleared and control_failed):
         fault = _CONTROL_CLEARED if cleared else "The number did not clear the bar."
-        print(textwrap.fill(f"{fault} {_MAY_BE_CHANCE}", 88))
+        print(textwrap.fill(f"Missed. The bar is {bar:.4g}. {fault} {_MAY_BE_CHANCE}", 88))

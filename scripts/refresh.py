@@ -38,7 +38,7 @@ def printed(notebook: nbformat.NotebookNode) -> list[str]:
 def missed_claims(notebook: nbformat.NotebookNode) -> list[str]:
     """Committed, a miss would become the output that nbval expects."""
     pairs = pairwise(printed(notebook))
-    return [f"{a}\n{b}" for a, b in pairs if a.endswith(": False") and "The bar is" in b]
+    return [f"{a}\n{b}" for a, b in pairs if b.startswith("Missed. The bar is")]
 
 
 def clean(notebook: nbformat.NotebookNode) -> None:

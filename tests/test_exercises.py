@@ -79,7 +79,12 @@ def test_a_claim_about_training_explains_a_miss_and_goes_on(capsys, number, bars
     verdict, measured, *advice = capsys.readouterr().out.splitlines()
     assert verdict == f"It learns: {fault is None}"  # this is the line that nbval compares
     assert measured.startswith(f"measured: {float(number):g}")
-    assert (fault in advice[0]) if fault else not advice
+    assert (fault in " ".join(advice)) if fault else not advice
+
+    exercises.claim("It gets {:.1f}.", number, **bars)
+    sentence, *advice = capsys.readouterr().out.splitlines()
+    assert sentence == f"measured: It gets {float(number):.1f}."
+    assert advice[0].startswith("Missed. The bar is") if fault else not advice
 
 
 @pytest.mark.parametrize("bars", [{"control": 1}, {"above": 1, "below": 2}])

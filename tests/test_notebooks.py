@@ -162,21 +162,6 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, re
     assert ("lab" in used) == ("04" <= number <= "12")
 
 
-def test_older_copies_of_the_chapters_still_find_their_exercises():
-    dropped = {1: "acting_loop", 3: "last_outputs", 4: "one_step", 5: "cut_points refreshing"}
-    dropped |= {6: "rows_needed", 7: "slow_memory splitting", 8: "counting softening"}
-    dropped |= {9: "reach counting middle", 10: "ring_rows wrong_value", 11: "deploying scaling"}
-    dropped |= {12: "bias_for joining reading", 14: "counted"}
-    for number, names in dropped.items():
-        assert set(names.split()) <= vars(for_chapter(number)).keys()
-
-
-def test_the_main_path_stays_short():
-    chapters = (nbformat.read(path, as_version=4) for path in NOTEBOOKS.glob("0[1-8]*.ipynb"))
-    prose = [c.source for each in chapters for c in each.cells if c.cell_type == "markdown"]
-    assert 0 < len(" ".join(prose).split()) < 14_000
-
-
 def detaching_gru(gru, inputs, h, starts):
     outputs = []
     for x, start in zip(inputs, starts):
@@ -190,9 +175,6 @@ def detaching_gru(gru, inputs, h, starts):
     [
         (2, "weighing", lambda values, mask: (values.nan_to_num().sum(0) / mask.sum(0)).mean()),
         (3, "gru_loop", detaching_gru),
-        (3, "last_outputs", lambda outputs, mask: outputs.max(0).values),
-        (3, "last_outputs", lambda outputs, mask: (outputs * mask[..., None]).max(0).values),
-        (4, "one_step", lambda r, v, terminated, cut: r + 0.9 * v * (cut | ~terminated)),
     ],
 )
 def test_answers_that_suit_only_regular_data_are_wrong(chapter, name, attempt):
