@@ -1,9 +1,8 @@
 """Distil a teacher, fine-tune the student, and write both tables on the results page.
 
-Runs that `distilling.json` holds already are skipped: delete their entries to repeat them.
+Runs that `results/distilling` holds already are skipped: delete their rows to repeat them.
 """
 
-import json
 import statistics
 import time
 from pathlib import Path
@@ -12,11 +11,14 @@ from carts import Carts, teacher
 from pages import table, with_tables
 
 import rnnrl_lessons as rl
+from rnnrl_lessons import studies
+from rnnrl_lessons.studies import store
 
 HERE = Path(__file__).parent
-FILE, PAGE = HERE / "distilling.json", HERE.parent / "book" / "results.md"
+FOLDER, PAGE = HERE / "results" / "distilling", HERE.parent / "book" / "results.md"
 TUNING = {"ppo": {"steps": 100_000, "critic_info": "truth"}, "sac": {"steps": 30_000}}
 WAITS, SEEDS = (0.2, 0), range(5)
+RULES = {"Never pushing": lambda seen: 0 * seen, "The teacher": teacher}
 
 
 def score(player: object) -> float:
@@ -26,7 +28,7 @@ def score(player: object) -> float:
 def measure(algorithm: str, seed: int) -> dict:
     began = time.process_time()
     clone = rl.imitate(algorithm, Carts, teacher=teacher, seed=seed, progress=False)
-    found: dict = {"cpu_seconds": round(time.process_time() - began), "clone": score(clone.agent)}
+    found: dict = {"cpu_seconds": round(time.process_time() - began), "return": score(clone.agent)}
     options = TUNING[algorithm] | {"seed": seed, "eval_episodes": 64, "progress": False}
     options["eval_every"] = options["steps"] // 30
     for wait in WAITS:
@@ -37,16 +39,16 @@ def measure(algorithm: str, seed: int) -> dict:
 
 
 def page_with_tables() -> str:
-    stored = json.loads(FILE.read_text())
+    stored = {name: store.read(name.replace(" ", "-"), FOLDER) for name in (*RULES, *TUNING)}
 
     def cells(algorithm: str, key: str) -> list[str]:
         values = [run[key] for run in stored[algorithm]]
         return [", ".join(f"{value:.1f}" for value in values), f"{statistics.fmean(values):.1f}"]
 
-    clones = [[name, "", f"{stored[name]:.1f}", ""] for name in ("Never pushing", "The teacher")]
+    clones = [[name, "", cells(name, "return")[1], ""] for name in RULES]
     for name in TUNING:
         slowest = max(run["cpu_seconds"] for run in stored[name])
-        clones.append([f"{name.upper()}, taught", *cells(name, "clone"), str(slowest)])
+        clones.append([f"{name.upper()}, taught", *cells(name, "return"), f"{slowest:.0f}"])
     tuned = [
         [name.upper(), str(wait), *cells(name, f"worst {wait}"), *cells(name, f"final {wait}")]
         for name in TUNING
@@ -58,11 +60,9 @@ def page_with_tables() -> str:
 
 
 if __name__ == "__main__":
-    stored = json.loads(FILE.read_text()) if FILE.exists() else {"format": 1}
-    stored |= {"Never pushing": score(lambda seen: 0 * seen), "The teacher": score(teacher)}
-    for seed in SEEDS:
-        for algorithm in TUNING:
-            if seed == len(stored.setdefault(algorithm, [])):
-                stored[algorithm].append(measure(algorithm, seed))
-                FILE.write_text(json.dumps(stored, indent=1) + "\n")
+    for name, rule in RULES.items():
+        studies.record(name.replace(" ", "-"), FOLDER, 0, {"return": score(rule)}, name)
+    for algorithm in TUNING:
+        for seed in sorted({*SEEDS} - {row["seed"] for row in store.read(algorithm, FOLDER)}):
+            studies.record(algorithm, FOLDER, seed, measure(algorithm, seed), algorithm)
     PAGE.write_text(page_with_tables(), encoding="utf-8")

@@ -19,7 +19,6 @@ from pages import with_tables
 
 import rnnrl_lessons as rl
 from rnnrl_lessons import studies
-from rnnrl_lessons.recipes import TUNED
 from rnnrl_lessons.studies import Arm, store
 from rnnrl_lessons.studies.arms import run_once
 from rnnrl_lessons.studies.learning import FOLDER
@@ -48,7 +47,7 @@ TASKS = {
 VARIANTS: dict[str, dict] = {
     "": {},
     "none": {"memory": "none"},
-    "general": {"tuned": False},
+    "general": {},
     "zeros": {"start_state": "zero", "burn_in": 0},
     "burnt": {"start_state": "zero"},
 }
@@ -142,7 +141,8 @@ def greedy_curve(env: object, run: rl.runs.Run) -> dict[str, float]:
 def make_arm(name: str, steps: int) -> Arm:
     algorithm, task, variant = f"{name}-".split("-")[:3]
     settings, env = dict(VARIANTS[variant]), TASKS[task]
-    settings = (TUNED.get((algorithm, env), {}) if settings.pop("tuned", True) else {}) | settings
+    if str(env).startswith("rnnrl/") and variant != "general":
+        settings = rl.tuned(algorithm, str(env), **settings)
     rates = (settings.pop("learning_rate", 3e-3),)
     measures = (partial(greedy_curve, env),)
     return Arm(name, algorithm, env, steps, settings, rates=rates, episodes=1, measures=measures)

@@ -20,7 +20,7 @@ from rnnrl_lessons import studies
 from rnnrl_lessons.runs import Run
 from rnnrl_lessons.studies import Arm, Panel, Study
 
-FOLDER = Path(__file__).with_suffix("")
+FOLDER = Path(__file__).parent / "results" / "long_memory"
 PAGE = Path(__file__).parents[1] / "book" / "results.md"
 
 

@@ -2,12 +2,11 @@
 
     python benchmarks/one_recipe.py [PART ...]
 
-The parts are popgym, clock, keys, others and small. Runs that are in `one_recipe.csv` are skipped,
-so delete its rows when the recipe changes.
+The parts are popgym, clock, keys, others and small. Runs that are in `results/recipe` are skipped,
+so delete its files when the recipe changes.
 """
 
 import argparse
-import csv
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -20,10 +19,12 @@ from joblib import Parallel, delayed
 from pages import table, with_tables
 
 import rnnrl_lessons as rl
+from rnnrl_lessons import studies
 from rnnrl_lessons.envs.tasks import Echo
 from rnnrl_lessons.runs import Run
+from rnnrl_lessons.studies import store
 
-FILE = Path(__file__).with_suffix(".csv")
+FOLDER = Path(__file__).parent / "results" / "recipe"
 PAGE = Path(__file__).parents[1] / "book" / "results.md"
 EPOCH = 65_536  # steps, as in POPGym's baselines
 SOLVED = 0.995
@@ -60,6 +61,10 @@ class Job:
     """`clock` for the control, or else the keys that are left out of the recipe."""
     seed: int
     steps: int
+
+    @property
+    def arm(self) -> str:
+        return "-".join([*self.task.split(), *self.variant.split(), str(self.steps)])
 
 
 PARTS = {
@@ -99,8 +104,8 @@ def solved(run: Run) -> bool:
     return run.step % EPOCH == 0 and best_epoch(run) >= SOLVED
 
 
-def perform(job: Job) -> list[Any]:
-    """The job's row: its fields, the score, the steps that it took, and its CPU seconds."""
+def perform(job: Job) -> dict[str, float]:
+    """The job's score, the steps that it took, and its CPU seconds."""
     env: Any
     env, kwargs = SMALL.get(job.task, (f"popgym:popgym-{job.task}-v0", {}))
     settings = {key: value for key, value in rl.recipe().items() if key not in job.variant.split()}
@@ -109,40 +114,31 @@ def perform(job: Job) -> list[Any]:
         settings["memory"] = "none"
     settings |= {"env_kwargs": kwargs, "callback": None if job.task in SMALL else solved}
     began = time.process_time()
-    run = rl.train("ppo", env, job.steps, job.seed, tuned=False, progress=False, **settings)
+    run = rl.train("ppo", env, job.steps, job.seed, progress=False, **settings)
     seconds = time.process_time() - began
     if job.task in SMALL:
         score = rl.evaluate(run.agent, env, 100, job.seed, env_kwargs=kwargs).mean()
     else:
         score = best_epoch(run)
-    return [*vars(job).values(), f"{score:.4f}", run.step, f"{seconds:.0f}"]
+    return {"return": round(score, 4), "taken": run.step, "cpu_seconds": round(seconds)}
 
 
-def stored() -> dict[Job, dict[str, float]]:
-    with FILE.open(newline="", encoding="utf-8") as file:
-        return {
-            Job(row["task"], row["variant"], int(row["seed"]), int(row["steps"])): {
-                name: float(row[name]) for name in ("score", "taken", "cpu_seconds")
-            }
-            for row in csv.DictReader(file)
-        }
+def stored(job: Job) -> list[dict]:
+    return [row for row in store.read(job.arm, FOLDER) if row["seed"] == job.seed]
 
 
 def run(parts: list[str]) -> None:
-    done = stored()
-    due = [job for part in parts for job in PARTS[part] if job not in done]
-    pool = Parallel(-1, return_as="generator_unordered", batch_size=1)
-    for row in pool(delayed(perform)(job) for job in due):
-        with FILE.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerow(row)
+    due = [job for part in parts for job in PARTS[part] if not stored(job)]
+    pool = Parallel(-1, return_as="generator", batch_size=1)
+    for job, measures in zip(due, pool(delayed(perform)(job) for job in due)):
+        studies.record(job.arm, FOLDER, job.seed, measures, "rl.recipe()")
 
 
-def column(part: str, name: str = "score") -> dict[str, list[float]]:
+def column(part: str, name: str = "return") -> dict[str, list[float]]:
     """For each task of a part, a value from each of its stored runs."""
-    rows, found = stored(), defaultdict(list)
+    found = defaultdict(list)
     for job in PARTS[part]:
-        if job in rows:
-            found[job.task].append(rows[job][name])
+        found[job.task] += [row[name] for row in stored(job)]
     return found
 
 
@@ -151,7 +147,7 @@ def listed(scores: list[float]) -> str:
 
 
 def against_the_paper() -> str:
-    scores, taken, seconds = (column("popgym", x) for x in ("score", "taken", "cpu_seconds"))
+    scores, taken, seconds = (column("popgym", x) for x in ("return", "taken", "cpu_seconds"))
     clock, rows, means = column("clock"), [], []
     for task, published in TASKS.items():
         means.append([np.mean(scores[task]), *published, *clock[task]])
@@ -170,7 +166,7 @@ def page_with_tables() -> str:
         [", ".join(f"`{key}`" for key in keys.split()) or "Nothing", *(f"{x:z.2f}" for x in scores)]
         + [f"{np.mean(scores):z.2f}", f"{np.mean(cost):.0f}"]
         for keys, scores, cost in zip(
-            WITHOUT, *(zip(*column("keys", x).values()) for x in ("score", "cpu_seconds"))
+            WITHOUT, *(zip(*column("keys", x).values()) for x in ("return", "cpu_seconds"))
         )
     ]
     tables = {

@@ -163,7 +163,7 @@ def our_ppo(env: str, steps: int, seed: int, goal: float = np.inf, **settings: o
 
 def ppo_throughput(steps: int = 8192) -> dict:
     """The first `steps` steps, with the same network, rollout, epochs and minibatch."""
-    same = {"tuned": False, "n_envs": 8, "rollout_length": 32, "epochs": 20, "minibatches": 1}
+    same = {"n_envs": 8, "rollout_length": 32, "epochs": 20, "minibatches": 1}
     same |= {"hidden_size": 64, "head_sizes": (64,), "previous_action": False, "gamma": 0.98}
     same |= {"gae_lambda": 0.8, "learning_rate": 1e-3, "entropy_weight": 0}
     same |= {"normalize_advantages": True, "critic": "separate"}
@@ -185,7 +185,10 @@ def ppo_to_goal(goal: float = 450) -> dict:
         )
     ]
     peer, tried = tuned_side(partial(sb3_ppo, CARTPOLE, goal=goal), grid, BUDGET, limit=150)
-    sides = {"ours": partial(our_ppo, CARTPOLE, goal=goal), "sb3-contrib": partial(peer, limit=200)}
+    sides = {
+        "ours": partial(our_ppo, CARTPOLE, goal=goal, **rl.tuned("ppo", CARTPOLE)),
+        "sb3-contrib": partial(peer, limit=200),
+    }
     return {**alternate(sides, BUDGET), "tuning": tried}
 
 
@@ -313,7 +316,7 @@ def drqn_to_balance() -> dict:
         )
     ]
     peer, tried = tuned_side(partial(tianshou_drqn, BALANCING), grid, 40_000)
-    sides = {"ours": partial(our_drqn, BALANCING), "Tianshou": peer}
+    sides = {"ours": partial(our_drqn, BALANCING, **rl.tuned("drqn", CARTPOLE)), "Tianshou": peer}
     return {**alternate(sides, BUDGET), "tuning": tried}
 
 
@@ -323,7 +326,7 @@ def drqn_to_recall() -> dict:
         {"learning_rate": rate, "gamma": gamma, "update_every": every}
         for rate, gamma, every in itertools.product((1e-2, 3e-3, 1e-3), (0.5, 0.99), (8, 32))
     ]
-    whole = {"tuned": False, "sequence_length": "episode", "previous_action": False}
+    whole = {"sequence_length": "episode", "previous_action": False}
     ours = partial(our_drqn, RECALLING, n_step=1, **whole)
     theirs = partial(tianshou_drqn, RECALLING, n_step=1, window=21)
     sides, tried = {}, {}

@@ -1,18 +1,21 @@
 """Run the three programs as commands, and write their table on the results page.
 
-Runs that `programs.json` holds already are skipped: delete their entries to repeat them.
+Runs that `results/programs` holds already are skipped: delete their rows to repeat them.
 """
 
-import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from pages import table, with_tables
 
+from rnnrl_lessons import studies
+from rnnrl_lessons.studies import store
+
 HERE = Path(__file__).parent
-FILE, PAGE = HERE / "programs.json", HERE.parent / "book" / "results.md"
+FOLDER, PAGE = HERE / "results" / "programs", HERE.parent / "book" / "results.md"
 FIRST_SEED = 10  # the programs were tuned on lower ones, and on those from 100 up
 COMMANDS = {
     "ppo.py": range(5),
@@ -22,6 +25,10 @@ COMMANDS = {
     "drqn.py --env cue:Cue-v0 --steps 30000": range(3),
     "sac.py --env cue:SteeredCue-v0 --steps 30000": range(3),
 }
+
+
+def arm(command: str) -> str:
+    return re.sub(r"\W+", "-", command)
 
 
 def measure(command: str, seed: int) -> dict[str, float]:
@@ -34,21 +41,22 @@ def measure(command: str, seed: int) -> dict[str, float]:
 
 def page_with_tables() -> str:
     rows = []
-    for command, runs in json.loads(FILE.read_text()).items():
+    for command in COMMANDS:
+        runs = store.read(arm(command), FOLDER)
         returns = [run["return"] for run in runs]
         digits = 2 if "cue" in command else 0
         each = ", ".join(f"{value:.{digits}f}" for value in returns)
         slowest = max(run["cpu_seconds"] for run in runs)
-        rows.append([f"`{command}`", each, f"{sum(returns) / len(runs):.{digits}f}", str(slowest)])
+        rows.append(
+            [f"`{command}`", each, f"{sum(returns) / len(runs):.{digits}f}", f"{slowest:.0f}"]
+        )
     header = f"Command|Return, from seed {FIRST_SEED}|Mean|CPU s"
     return with_tables(PAGE, {"programs": table(header, rows)})
 
 
 if __name__ == "__main__":
-    stored = json.loads(FILE.read_text()) if FILE.exists() else {}
-    for seed in range(10):
-        for command, seeds in COMMANDS.items():
-            if seed in seeds and seed == len(stored.setdefault(command, [])):
-                stored[command].append(measure(command, FIRST_SEED + seed))
-                FILE.write_text(json.dumps(stored, indent=1) + "\n")
+    for command, seeds in COMMANDS.items():
+        done = {row["seed"] for row in store.read(arm(command), FOLDER)}
+        for seed in sorted({FIRST_SEED + n for n in seeds} - done):
+            studies.record(arm(command), FOLDER, seed, measure(command, seed), command)
     PAGE.write_text(page_with_tables(), encoding="utf-8")

@@ -15,10 +15,9 @@ from rnnrl_lessons import agents, checks, envs
 from rnnrl_lessons.checks.diagnosis import diagnose
 from rnnrl_lessons.evaluation import evaluate
 from rnnrl_lessons.imitation import imitate
-from rnnrl_lessons.recipes import long_memory, recipe
+from rnnrl_lessons.recipes import long_memory, recipe, tuned
 from rnnrl_lessons.runs import load, save
 from rnnrl_lessons.runs.exporting import export
-from rnnrl_lessons.support.released import old_module as __getattr__  # noqa: F401
 from rnnrl_lessons.training import resume, train
 from rnnrl_lessons.unrolling import unroll
 
@@ -36,5 +35,6 @@ __all__ = [
     "resume",
     "save",
     "train",
+    "tuned",
     "unroll",
 ]

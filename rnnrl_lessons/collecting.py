@@ -1,16 +1,15 @@
-"""Let an agent explore its environments, one step of all of them at a time."""
+"""The loop that collects: let an agent explore its environments, one step of all at a time."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
-
-import numpy as np
-from gymnasium.vector import VectorEnv
 
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.agents.acting import Acting
 from rnnrl_lessons.buffers.batch import Step
-from rnnrl_lessons.envs.batched import Batched
-from rnnrl_lessons.envs.stepping import Envs, EnvSource, env_seeds, maker, opened_env
+from rnnrl_lessons.envs.making import EnvSource, env_seeds, make_env, opened_env, portable
+from rnnrl_lessons.envs.singles import SAME_ENV
+from rnnrl_lessons.envs.stepping import Envs
 
 
 class Collector(Acting):
@@ -36,19 +35,15 @@ class Collector(Acting):
         normalize: bool = False,
         first: Any = None,
     ) -> None:
+        make, count = portable(partial(make_env, env, env_kwargs), env), agent.settings.n_envs
         with ExitStack() as opened:
             first = opened.enter_context(opened_env(env, env_kwargs)) if first is None else first
-            self.envs: Any
-            if isinstance(first, VectorEnv):
-                self.envs = Batched(first, env_seeds(seed, 1, purpose=0)[0], agent.packer)
-            else:
-                if subprocesses:
-                    opened.close()  # each process makes its own
-                make, count = maker(env, env_kwargs), agent.settings.n_envs
-                self.envs = Envs(make, count, seed, subprocesses, agent.packer, first)
-            opened.callback(self.envs.close)
+            self.envs = opened.enter_context(Envs(first, make, count, agent.packer, subprocesses))
+            if self.envs.count < count and not self.envs.batched:
+                raise ValueError(SAME_ENV)
+            self.envs.reset(env_seeds(seed, count, purpose=0))
             self._opened = opened.pop_all()
-        super().__init__(agent, len(self.envs.starts))
+        super().__init__(agent, self.envs.count)
         self.normalize = normalize
 
     def step(self) -> Step:
@@ -71,10 +66,6 @@ class Collector(Acting):
             next_states=self.states,
             **vars(outcome),
         )
-
-    def decide(self, packed: np.ndarray, greedy: bool | None) -> np.ndarray:
-        """As a player decides, or with `greedy=None`, `explore`."""
-        return self.explore(packed) if greedy is None else super().decide(packed, greedy)
 
     def close(self) -> None:
         """Close the environments."""

@@ -22,6 +22,7 @@ class Trunk(Memory):
         super().__init__()
         self.encoder, self.input_size = encoder, input_size
         if encoder is not None:
+            encoder.to(torch.get_default_device())  # a function may have put it anywhere
             input_size = encoder(torch.zeros(1, 2, input_size)).shape[-1]
         self.memory = make_memory(input_size)
         self.state_size, self.output_size = self.memory.state_size, self.memory.output_size
@@ -91,6 +92,7 @@ class ImageEncoder(nn.Module):
 
 
 def _channels_last(shape: tuple[int, ...], axis: str) -> bool:
+    """`axis` is the setting `channels`, or `"fewest"` to leave out the rule of the square."""
     first, middle, last = shape
     if axis in ("first", "last"):
         return axis == "last"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rnnrl_lessons.envs.packing import Packer
-from rnnrl_lessons.envs.spaces import Actions, Observations
+from rnnrl_lessons.envs.spaces import LARGEST, Actions, Observations
 
 CLIP = 10.0
 
@@ -20,11 +20,22 @@ class Moments:
         """Take in `[N, size]`."""
         if not len(batch):
             return
+        if not self.count:
+            self.mean = batch[0].astype(float)  # so a constant's variance stays exactly 0
         self.count += len(batch)
         share, before = len(batch) / self.count, batch - self.mean
         self.mean = self.mean + before.sum(0) / self.count
         spread = (before * (batch - self.mean)).sum(0) / self.count
         self.variance = np.maximum((1 - share) * self.variance + spread, 0)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """1 over the standard deviation. A constant has none, and is measured by its own size.
+
+        Adding an epsilon instead would drown a faint signal, and magnify a constant that moves.
+        """
+        spread = np.where(self.variance > 0, self.variance**0.5, np.maximum(abs(self.mean), 1))
+        return np.minimum(1 / spread, LARGEST)
 
 
 class Inputs:
@@ -80,8 +91,8 @@ class Inputs:
         if self.previous_reward:  # on a log scale, so that any size of reward will do
             parts.append(np.where(starts, 0, np.sign(rewards) * np.log1p(abs(rewards)))[..., None])
         if self.normalize and self.packer.critic_size:
-            mean, variance = self.critic_moments.mean, self.critic_moments.variance
-            critic = ((critic - mean) / (variance + 1e-8) ** 0.5).clip(-CLIP, CLIP)
+            critic = (critic - self.critic_moments.mean) * self.critic_moments.scale
+            critic = critic.clip(-CLIP, CLIP)
         return np.concatenate([*parts, critic, forbidden], axis=-1, dtype=np.float32)
 
     def update(self, observations: np.ndarray, critic_only: bool = False) -> None:
@@ -96,9 +107,9 @@ class Inputs:
 
     def refresh(self) -> None:
         """Derive `shift` and `scale` from the moments."""
-        box = self.observations.continuous
-        self.shift = np.where(box, self.moments.mean, 0).astype(np.float32)
-        self.scale = np.where(box, (self.moments.variance + 1e-8) ** -0.5, 1).astype(np.float32)
+        box, dtype = self.observations.continuous, self.observations.dtype
+        self.shift = np.where(box, self.moments.mean, 0).astype(dtype)
+        self.scale = np.where(box, self.moments.scale, 1).astype(dtype)
 
 
 class RewardScale:

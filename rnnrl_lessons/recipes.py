@@ -5,7 +5,10 @@ They were chosen on seeds from 100 up; the reported seeds are 0 to 4.
 
 from typing import Any
 
-from rnnrl_lessons.support.settings import whole_number
+import gymnasium as gym
+
+from rnnrl_lessons.agents import agent_class
+from rnnrl_lessons.support.settings import suggest, whole_number
 
 _CARTPOLE, _PENDULUM = "rnnrl/CartPoleNoVel-v1", "rnnrl/PendulumNoVel-v1"
 _MAZE, _CORRIDOR = "rnnrl/TMaze-v0", "rnnrl/Corridor-v0"
@@ -51,6 +54,28 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("sac", _PENDULUM): {"gamma": 0.97, "n_envs": 12, "update_every": 12},
     ("td3", _PENDULUM): {"gamma": 0.97, "n_envs": 12, "update_every": 12},
 }
+
+
+def tuned(algorithm: str, task: str, **settings: Any) -> dict[str, Any]:
+    """The settings with which the book trains `algorithm` on one of its own tasks.
+
+    Args:
+        task: An id such as `"rnnrl/PendulumNoVel-v1"`. Where the defaults serve, none are added.
+        **settings: They go over the tuned ones.
+
+    Example:
+        Use it as `train("ppo", task, **tuned("ppo", task))`.
+
+        >>> tuned("ppo", "rnnrl/CartPoleNoVel-v1")
+        {'entropy_weight': 0.007}
+    """
+    ours = [name for name in gym.registry if name.startswith("rnnrl/")]
+    if (name := str(task).split(":")[-1]) not in ours:
+        raise ValueError(
+            f"Only the book's tasks have tuned settings, and {task!r} is not one. For your own, "
+            f"start from the defaults or from the recipe. {suggest(name, ours)}"
+        )
+    return TUNED.get((agent_class(algorithm).name, name), {}) | settings
 
 
 def recipe(**settings: Any) -> dict[str, Any]:

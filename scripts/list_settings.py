@@ -9,15 +9,15 @@ PAGE = Path(__file__).parents[1] / "book" / "settings.md"
 TOP = """# Settings
 
 Each is a keyword of `rl.train`, a line of a settings file, and with hyphens a flag of
-`rnnrl train`. For the book's own tasks, `train` starts from tuned values, and prints them.
-`tuned=False` turns that off.
+`rnnrl train`. No default depends on the environment. `rl.tuned`, `rl.recipe` and `rl.long_memory` return
+sets of them for you to pass.
 """
 
 
 def page() -> str:
     takers: dict[str, list[str]] = {}
     for algorithm, cls in AGENTS.items():
-        for each in fields(cls.settings_class):
+        for each in (each for each in fields(cls.settings_class) if each.metadata):
             words = ", ".join(f"`{word!r}`" for word in each.metadata["words"])
             choices = f" {'A number, or' if each.metadata['kind'] is int else 'One of'} {words}."
             meaning = each.metadata["help"] + choices * bool(words)

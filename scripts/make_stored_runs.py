@@ -82,7 +82,6 @@ def main() -> None:
             STEPS,
             out=out,
             env_kwargs={"max_episode_steps": 15},
-            tuned=False,
             callback=lambda run: run.step >= STEPS // 2,
             **SHARED | settings,
         )

@@ -22,7 +22,7 @@ from rnnrl_lessons.agents import AGENTS
 from rnnrl_lessons.cli import main
 from rnnrl_lessons.cli.config import read_config
 
-SMALL = "--steps 80 --n-envs 2 --hidden-size 4 --no-tuned"
+SMALL = "--steps 80 --n-envs 2 --hidden-size 4"
 PPO = f"train ppo {SMALL} --rollout-length 10 --epochs 1 --minibatches 1"
 MAZE = "--env rnnrl/TMaze-v0 --env-kwargs length=2"
 TASKS = """
@@ -82,7 +82,7 @@ def test_flags_give_the_run_that_python_gives(rnnrl):
     printed = rnnrl(f"{PPO} {MAZE} --seed 3 --head_sizes 5 6 --memory gru --previous-reward")
     assert printed.startswith("runs/ppo-1: 80 steps.")
     settings = {"n_envs": 2, "hidden_size": 4, "rollout_length": 10, "epochs": 1, "minibatches": 1}
-    settings |= {"head_sizes": (5, 6), "memory": "gru", "previous_reward": True, "tuned": False}
+    settings |= {"head_sizes": (5, 6), "memory": "gru", "previous_reward": True}
     agent = rl.train("ppo", "rnnrl/TMaze-v0", 80, 3, env_kwargs={"length": 2}, **settings).agent
     torch.testing.assert_close(rl.load("runs/ppo-1").state_dict(), agent.state_dict())
     assert rnnrl(f"{PPO} {MAZE} --steps 2e0").startswith("runs/ppo-2: 2 steps. No episode")
@@ -93,7 +93,10 @@ def test_help_lists_every_setting(capsys):
         main(["train", "--help"])
     text = capsys.readouterr().out
     names = {each.name for cls in AGENTS.values() for each in fields(cls.settings_class)}
-    assert {name for name in names if f"--{name.replace('_', '-')}" not in text} == {"encoder"}
+    assert {name for name in names if f"--{name.replace('_', '-')}" not in text} == {
+        "encoder",
+        "quirks",
+    }
 
 
 def test_flags_outrank_the_file(rnnrl):
@@ -192,7 +195,7 @@ def test_eval_prints_what_evaluate_returns_and_films_an_episode(rnnrl):
 
 def test_a_function_is_never_called_on_a_checkpoints_word(rnnrl):
     rnnrl(f"{PPO} --env my_tasks:Task --out a")
-    assert "--env module:function" in rnnrl("eval a", fails=True)
+    assert "--env my_tasks:Task" in rnnrl("eval a", fails=True)
     assert "Mean return" in rnnrl("eval a --env my_tasks:Task")
     assert "render_mode" in rnnrl("eval a --env my_tasks:Task --gif a.gif", fails=True)
     data = runs.read_checkpoint("a")
@@ -250,7 +253,8 @@ def test_resumes_after_a_signal(rnnrl, name, more):
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
     if name == "SIGINT":
-        assert error == "rnnrl: interrupted. Continue with `rnnrl train --resume 'my run'`.\n"
+        command = f"train --resume '{Path('my run').absolute()}' --env my_tasks:Mine-v0"
+        assert error == f"rnnrl: interrupted. Continue with `rnnrl {command}`.\n"
     assert process.returncode == (130 if name == "SIGINT" else -9)
 
     def ends():
@@ -258,7 +262,7 @@ def test_resumes_after_a_signal(rnnrl, name, more):
             return [(int(row["step"]), int(row["length"])) for row in csv.DictReader(file)]
 
     assert ends()[-1] == (42, 3) and runs.read_checkpoint("my run")["step"] == 40
-    assert "80 steps" in rnnrl("train --resume 'my run'")
+    assert "80 steps" in rnnrl("train --resume 'my run' --env my_tasks:Mine-v0")
     assert ends() == sorted(2 * [(step, 3) for step in (*range(6, 40, 6), *range(46, 81, 6))])
 
 
@@ -292,21 +296,48 @@ def test_a_study_that_cannot_run_is_refused_before_it_makes_a_file(rnnrl, line, 
 
 
 def test_compare_finds_that_a_readers_task_needs_memory():
-    line = "compare --env my_tasks:Task --steps 3000 --seeds 5 --jobs 2 --out $a$"
+    line = (
+        "compare --env my_tasks:Task --steps 3000 --seeds 5 --jobs 2 --out $a$ --learning-rate 0.01"
+    )
     command = [sys.executable, "-m", "rnnrl_lessons", *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "\nMemory helps" in done.stdout and not done.stderr
     assert Image.open("$a$/compare.png").width
 
 
-def test_compare_reports_failed_runs_and_says_when_it_reuses_others(capfd):
+def test_compare_reports_failed_runs_and_tries_them_again(capfd):
     line = shlex.split("compare --env my_tasks:Task --steps 400 --seeds 1 --jobs 1 --out a")
     with mock.patch.object(rl.memories.Stack, "forward", side_effect=RuntimeError("no stack")):
         assert main(line) == 1
     out, error = capfd.readouterr()
     assert "Failed: stack, seed 100" in out and "cannot tell" in out and "2 run(s) failed" in error
     assert main(line) == 0
-    assert capfd.readouterr().out.startswith("Using 2 run(s) from a.")
+    assert "Failed" not in capfd.readouterr().out
+
+
+def test_compare_never_reuses_a_folder_unless_it_is_told_to(rnnrl):
+    line = f"compare --env my_tasks:Task --env-kwargs fault={'x' * 400} --steps 16 --seeds 1"
+    for number in (1, 2):
+        assert f"runs/compare-{number}/compare.png" in rnnrl(f"{line} --jobs 1 --learning-rate 0.1")
+
+
+def test_tuned_settings_are_asked_for_and_yield_to_flags(rnnrl):
+    def weight(more):
+        rnnrl(f"{PPO} --env rnnrl/CartPoleNoVel-v1 --out '{more}-' {more}".replace("'--", "'"))
+        return rl.load(f"{more}-".removeprefix("--")).settings.entropy_weight
+
+    assert [*map(weight, ["", "--tuned", "--tuned --entropy-weight 1"])] == [0.02, 0.007, 1]
+    assert "Only the book's tasks" in rnnrl(f"{PPO} --env CartPole-v1 --tuned", fails=True)
+
+
+def test_the_best_agent_is_reported_by_episodes_that_did_not_choose_it(rnnrl):
+    more = "--eval-every 10 --eval-episodes 4 --learning-rate 0 --out a"
+    printed = rnnrl(f"{PPO} --env rnnrl/Corridor-v0 --eval-env CartPole-v1 {more}", fails=True)
+    assert "was made for observations" in printed and not Path("a").exists()
+    printed = rnnrl(f"{PPO} --env CartPole-v1 --eval-env CartPole-v1 {more}")
+    fresh = rl.evaluate(rl.load("a/best.pt"), "CartPole-v1", 4).mean()
+    assert f"best.pt returns {fresh:.4g} over 4 new" in printed
+    assert fresh != runs.read_checkpoint("a/best.pt")["return"]
 
 
 def test_a_project_from_the_first_run_to_its_export(rnnrl):

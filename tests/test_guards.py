@@ -160,7 +160,7 @@ def test_a_long_episode_does_not_end_a_run_that_evaluates(monkeypatch):
     run = Run(None, Plan())
     for length, limit in ((5, 100_000), (300_000, 600_000)):
         run.history["length"].append(length)
-        evaluation.score_of_run(run, Clock, 1, 0)
+        evaluation.score_of_run(run, Clock, {}, 1, 0)
         assert (asked["max_steps"], asked["cut_short"]) == (limit, True)
 
 

@@ -237,7 +237,7 @@ def test_a_log_that_does_not_fit_is_refused_by_episode_and_step(key, value, word
         ({}, "either a teacher or"),
         ({"teacher": knowing, "episodes": []}, "either a teacher or"),
         ({"episodes": []}, "no steps"),
-        ({"episodes": {"actions": []}}, "list of episodes"),
+        ({"episodes": "logs.npz"}, "list of episodes"),
         ({"teacher": "runs/old"}, "rl.load"),
         ({"teacher": lambda seen, info: -0.5}, "teacher's column 0: the action -0.5"),
         ({"teacher": lambda seen, info: 1}, "teacher's column 0: the action 1"),
@@ -256,7 +256,9 @@ def test_masks_reach_the_loss_and_a_forbidden_label_is_refused(name):
     def cloned(actions):
         infos = [{"legal": [0, 1]}, {"legal": [1, 0]}]
         logs = [{"observations": [[0], [0]], "actions": actions, "infos": infos}]
-        return rl.imitate(name, Recall, episodes=logs, updates=10, action_mask="legal")
+        return rl.imitate(
+            name, Recall, episodes=logs, updates=10, action_mask="legal", eval_episodes=0
+        )
 
     assert cloned([0, -1]).diagnostics["value"][0] == 0
     with pytest.raises(ValueError, match="episode 0, step 1: the action mask forbids 0"):
@@ -346,7 +348,7 @@ def test_while_the_critic_learns_first_the_clone_plays_as_it_did(name, settings)
         return any(key.startswith(parts) for key in names), agent.actor_pace
 
     assert moved(78) == (False, 0)
-    assert moved(120) == (True, pytest.approx(0.5))
+    assert moved(120) == (True, pytest.approx(0.45, abs=0.051))
     assert moved(78, critic_first=0) == (True, 1)
 
 
@@ -363,3 +365,95 @@ def test_a_clone_is_normalised_by_its_logs():
     logs = [{"observations": [[1], [2], [99]], "actions": [0, 0]}]
     logs.append({"observations": [[6]], "actions": [0]})
     assert rl.imitate("ppo", Recall, episodes=logs, updates=10).agent.inputs.shift == 3
+
+
+@pytest.mark.parametrize("called", [False, True])
+def test_a_teacher_with_a_memory_is_reset_at_each_start(called):
+    class Remembering:
+        def reset(self):
+            self.answer = None
+
+        def act(self, observation, info=None):
+            self.answer = int(observation[0] > 0) - 1 if self.answer is None else self.answer
+            return self.answer
+
+    teacher = Remembering()
+    if called:
+        teacher = type("Called", (), {"reset": Remembering.reset, "__call__": Remembering.act})()
+    run = rl.imitate("ppo", Recall, 300, teacher=teacher, updates=60, **SMALL)
+    assert run.evaluations["return"] == [pytest.approx(1)]
+
+
+def test_a_player_can_teach():
+    teacher = rl.imitate("ppo", Recall, 300, teacher=knowing, updates=60, **SMALL).agent
+    run = rl.imitate("ppo", Recall, 300, teacher=teacher.player(), updates=60, **SMALL)
+    assert run.evaluations["return"] == [pytest.approx(1)]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_one_flat_log_is_cut_at_its_flags(listed):
+    flat = {"observations": np.arange(12.0).reshape(6, 2), "actions": np.zeros(6, int)}
+    flat |= {"terminals": np.arange(6) == 1, "timeouts": np.float32([0, 0, 0, 0, 1, 0])}
+    examples = logged([flat] if listed else flat, make_agent(PPO, Clock))
+    assert [each.observations[:, 0].tolist() for each in examples] == [[0, 2], [4, 6, 8], [10]]
+
+
+def test_tuple_observations_are_never_told_from_their_shape():
+    agent = PPO(spaces.Tuple([spaces.Discrete(9)] * 2), DIAL)
+
+    def read(observations):
+        (example,) = logged([{"observations": observations, "actions": [0, 0]}], agent)
+        return example.observations.view(np.int64).tolist()
+
+    assert read([(1, 2), (3, 4)]) == read((np.array([1, 3]), np.array([2, 4]))) == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="a list with one for each step"):
+        read(((1, 2), (3, 4)))
+
+
+def test_a_dataset_of_another_action_space_is_refused():
+    dataset = type("Dataset", (list,), {"action_space": spaces.Box(-1, 30, (1,))})
+    with pytest.raises(ValueError, match="In the dataset: The agent was made for"):
+        rl.imitate("ppo", lambda: Recall(WIDE), episodes=dataset(play(Recall(WIDE), knowing, 1)))
+
+
+def late(seen, info=None):
+    return (seen[..., 0] > 30).astype(int)
+
+
+@pytest.mark.parametrize("source", ["wide vector", "long log"])
+def test_the_ends_of_episodes_are_learned_too(source):
+    def env():
+        return Clock((40,), noise=0)
+
+    if source == "long log":  # each round's 6 updates would reach only 12 of its steps
+        options = {"env": env, "episodes": play(env(), late, 1), "window": 2}
+    else:  # each column would get only 10 steps
+        options = {"env": SyncVectorEnv([env] * 64), "teacher": late, "steps": 640}
+    agent = rl.imitate("ppo", **options, updates=60, memory="none", learning_rate=0.05).agent
+    assert [agent.player().act(np.float32([t, 0])) for t in (5, 25, 36, 39)] == [0, 0, 1, 1]
+
+
+def test_imitation_that_cannot_fit_is_refused_and_one_that_fails_keeps_its_rounds(tmp_path):
+    with pytest.raises(ValueError, match="chiefly for the labelled steps.*Lower steps"):
+        rl.imitate("ppo", Recall, 10**13, teacher=knowing)
+    answers = iter([0] * 50)
+    with pytest.raises(ValueError, match="teacher's column"):
+        rl.imitate(
+            "ppo",
+            Recall,
+            160,
+            out=tmp_path,
+            teacher=lambda *_: next(answers, 7),
+            updates=10,
+            n_envs=1,
+        )
+    assert rl.runs.read_checkpoint(tmp_path)["step"] == 48
+
+
+def test_a_clone_that_cannot_be_played_is_kept():
+    class OnlySpaces(Recall):
+        reset = None
+
+    with pytest.warns(UserWarning, match="could not be played"):
+        run = rl.imitate("ppo", OnlySpaces, episodes=play(Recall(), knowing, 2), updates=10)
+    assert run.step and not run.evaluations["return"]

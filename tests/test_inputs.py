@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from rnnrl_lessons.agents import PPO
 from rnnrl_lessons.envs.spaces import Actions, Observations
 from rnnrl_lessons.inputs import Inputs, Moments, RewardScale
 
@@ -39,3 +40,35 @@ def test_reward_scale_restarts_returns_and_allows_for_rare_prizes():
     assert scale.divisor == pytest.approx(np.std([2, 3, 2]))
     scale.update(np.r_[100.0, np.zeros(999)], np.ones(1000, bool))
     assert scale.divisor == 10
+
+
+def normalised(seen, shown, dtype, critic=False):
+    """What the networks are given for the readings `shown`, after training on `seen`."""
+    space = spaces.Dict(coin=spaces.Discrete(1), x=spaces.Box(-(2**50), 2**50, (1,), dtype))
+    more = {"critic_info": "x", "critic_info_size": 1} if critic else {}
+    agent = PPO(space, spaces.Discrete(2), memory="none", **more)
+
+    def packed(values):
+        steps = [{"x": np.array([x], dtype), "coin": 0} for x in values]
+        return np.stack([agent.packer.pack(step, step) for step in steps])
+
+    for batch in np.array_split(packed(seen), 3):
+        agent.inputs.update(batch)
+    return agent.inputs(packed(shown), None, None, None)[:, -1].tolist()
+
+
+@pytest.mark.parametrize("critic", [False, True])
+@pytest.mark.parametrize(
+    ("middle", "gap", "dtype"),
+    [(0, 1, "f4"), (0, 1e-9, "f4"), (0, 1e-30, "f4"), (5.4e6, 0.1, "f8"), (2**40, 1, "i8")],
+)
+def test_two_readings_become_minus_one_and_one_at_any_scale(middle, gap, dtype, critic):
+    pair = [middle - gap, middle + gap]
+    assert normalised(5 * pair, pair, dtype, critic) == pytest.approx([-1, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("critic", [False, True])
+@pytest.mark.parametrize(("constant", "moved"), [(0, 0.01), (0.1, 0.01), (500, 0.01 / 500)])
+def test_a_constant_that_moves_a_little_is_not_magnified(constant, moved, critic):
+    shown = normalised([constant] * 10, [constant, constant + 0.01], "f8", critic)
+    assert shown == pytest.approx([0, moved])

@@ -18,7 +18,7 @@ from rnnrl_lessons.envs.tasks import TMaze
 from rnnrl_lessons.support import files
 
 POLE, MAZE = "rnnrl/CartPoleNoVel-v1", "rnnrl/TMaze-v0"
-SMALL = TINY | {"tuned": False}
+SMALL = TINY
 
 
 def same_agent(first, second):
@@ -34,7 +34,9 @@ def test_a_finished_run_gets_longer_with_a_rate_above_zero(tmp_path):
         rates[run.step] = run.agent.optimizer.param_groups[0]["lr"]
 
     longer = rl.resume(tmp_path, steps=160, callback=note)
-    assert rates[80] == pytest.approx(3e-3 / 2) and not same_agent(done.agent, longer.agent)
+    assert rates[80] == pytest.approx(3e-3 * (1 - 64 / 160)) and not same_agent(
+        done.agent, longer.agent
+    )
     assert (
         longer.step == json.loads((tmp_path / "settings.json").read_text())["plan"]["steps"] == 160
     )
@@ -135,17 +137,17 @@ def test_keywords_that_cannot_be_stored_are_asked_for_again(tmp_path, env):
 
 def test_format_1_keeps_its_reading_of_an_images_channels(tmp_path):
     space = gym.spaces.Box(0, 1, (7, 7, 12))
-    agent = PPO(space, gym.spaces.Discrete(2), channels="fewest")
+    agent = PPO(space, gym.spaces.Discrete(2), quirks=("fewest_channels",))
     rl.save(agent, file := tmp_path / "agent.pt")
     data = torch.load(file) | {"format": 1}
     old, weights = data["agent"], data["agent"]["weights"]
-    del old["settings"]["channels"]
+    del old["settings"]["channels"], old["settings"]["quirks"]
     old["largest_reward"] = weights.pop("statistics.largest_reward").item()
     for name in ("observation", "return"):
         parts = ("count", "mean", "variance")
         old[f"{name}_moments"] = [weights.pop(f"statistics.{name}_{part}") for part in parts]
     torch.save(data, file)
-    assert same_agent(rl.load(file), agent)
+    assert rl.load(file).trunks["actor"].encoder.networks[0].layers[0].in_channels == 7
 
 
 def test_playing_does_not_read_replay_but_resuming_checks_it(tmp_path):

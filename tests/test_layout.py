@@ -54,4 +54,7 @@ def test_no_import_points_upward_or_in_a_circle():
 
 
 def test_the_files_for_copying_import_nothing_of_ours():
-    assert not GRAPH["sequences"] | GRAPH["unrolling"] | GRAPH["memories.scan"]
+    copied = [
+        name for name in GRAPH if name.startswith(("sequences", "unrolling", "memories.scan"))
+    ]
+    assert not any(GRAPH[name] for name in copied)

@@ -172,3 +172,9 @@ def test_a_new_lstm_unit_writes_as_much_as_it_forgets():
     write, keep, _, _ = make_memory("lstm", 1, 8, time_scale=100).rnn.bias_ih_l0.sigmoid().chunk(4)
     torch.testing.assert_close(write + keep, torch.ones(8))
     assert 1 / write.min().item() == pytest.approx(100)
+
+
+def test_the_hybrids_arrows_keep_their_spread_of_angles():
+    angles = make_memory("hybrid", 2, hidden_size=4).lru.angles
+    torch.testing.assert_close(angles.detach()[0], torch.pi * torch.arange(8) / 8)
+    assert not angles.requires_grad

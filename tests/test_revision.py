@@ -1,4 +1,4 @@
-"""Each agent's loss and gradient on a fixed batch say when to raise `training.REVISION`.
+"""Each agent's loss and gradient on a fixed batch say when to raise the studies' `REVISION`.
 
 If a change to them is meant, raise it and put the new numbers here. Stored studies are then stale.
 """
@@ -9,7 +9,7 @@ import torch
 from toys import BOX, Clock, collect, make_agent
 
 from rnnrl_lessons.agents import AGENTS
-from rnnrl_lessons.training import REVISION
+from rnnrl_lessons.studies.arms import REVISION
 
 REPLAY = {"sequence_length": 4, "burn_in": 2, "n_step": 2, "batch_size": 6, "warmup": 20}
 CASES = {
@@ -22,14 +22,14 @@ CASES = {
     "td3": ("td3", BOX, REPLAY),
 }
 EXPECTED = {
-    1: {
-        "ppo": [-0.0925365, 2.50608, -2.2774],
-        "ppo, box": [1.83711, 6.86094, 2.72072],
-        "ppo, attention": [-0.0744415, 2.99485, -5.45742],
-        "drqn": [0.404476, 0.890699, -0.310999],
-        "sac": [3.70537, 10.5965, 1.98675],
-        "sac, discrete": [5.05567, 7.8024, 3.44005],
-        "td3": [2.4329, 11.0941, -4.89248],
+    2: {
+        "ppo": [0.0661132, 2.68396, -2.09652],
+        "ppo, box": [2.5174, 9.42858, 3.45604],
+        "ppo, attention": [0.395678, 4.5978, -8.23521],
+        "drqn": [0.443555, 0.744743, -0.0516148],
+        "sac": [-0.0144374, 6.62469, 0.554116],
+        "sac, discrete": [7.7499, 11.3733, -5.3523],
+        "td3": [3.22416, 10.3162, -7.04114],
     }
 }
 

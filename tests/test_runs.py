@@ -18,7 +18,7 @@ from rnnrl_lessons.agents.ppo import PPOSettings
 from rnnrl_lessons.runs.checkpoints import capture
 
 CORRIDOR, PENDULUM = "rnnrl/Corridor-v0", "rnnrl/PendulumNoVel-v1"
-SMALL = {"n_envs": 2, "hidden_size": 4, "head_sizes": (8,), "tuned": False}
+SMALL = {"n_envs": 2, "hidden_size": 4, "head_sizes": (8,)}
 REPLAY = {
     "buffer_size": 60,
     "batch_size": 2,
@@ -97,7 +97,7 @@ class Task(gym.Env):
 def test_folder_holds_settings_versions_and_the_logs(tmp_path):
     run = train(tmp_path, eval_every=40, eval_episodes=2, gamma=0.75)
     about = json.loads((tmp_path / "settings.json").read_text())
-    assert about["format"] == 3 and about["versions"]["gymnasium"] == gym.__version__
+    assert about["format"] == runs.FORMAT and about["versions"]["gymnasium"] == gym.__version__
     assert about["settings"]["gamma"] == 0.75 and about["plan"]["env_kwargs"] == {"length": 2}
     for log, name in runs.LOGS.items():
         table = getattr(run, log)
@@ -117,7 +117,7 @@ def test_saving_and_evaluating_do_not_change_the_run(tmp_path):
 def test_saves_at_every_tenth_and_when_the_last_save_is_old(tmp_path, monkeypatch, patience, gap):
     monkeypatch.setattr(runs.folder, "_SECONDS_BETWEEN_CHECKPOINTS", patience)
     saved = set()
-    train(tmp_path, callback=lambda run: saved.add(runs.read_checkpoint(tmp_path)["step"]))
+    train(tmp_path, "drqn", callback=lambda run: saved.add(runs.read_checkpoint(tmp_path)["step"]))
     assert saved == set(range(0, 80, gap))
 
 
@@ -150,7 +150,8 @@ def test_tensorboard_shows_each_episode_once_after_a_resume(tmp_path):
     run = rl.resume(tmp_path)
     board = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     shown = [(event.step, event.value) for event in board.Scalars("history/return")]
-    assert shown == list(zip(run.history["step"], run.history["return"]))
+    steps, returns = (np.array(run.history[name]).reshape(-1, 2) for name in ("step", "return"))
+    assert shown == list(zip(steps[:, 0], returns.mean(1))) and returns.std(1).any()
     assert board.Scalars("diagnostics/loss")
 
 
@@ -163,7 +164,7 @@ def test_a_checkpoint_restores_weights_normalisation_optimiser_and_replay(tmp_pa
     agent, back = run.agent, runs.read(tmp_path, None, None, {}, to_train=True).agent
     assert_same(agent.state_dict(), back.state_dict())
     assert_same(agent.optimizer.state_dict(), back.optimizer.state_dict())
-    assert (back.updates, back.progress) == (agent.updates, 70 / 160) and agent.updates
+    assert (back.updates, back.progress) == (agent.updates, agent.progress) > (0, 0)
     assert back.reward_scale.divisor == agent.reward_scale.divisor != 1
     assert play(back) == play(agent)
     if algorithm != "ppo":
@@ -285,7 +286,7 @@ def test_a_subclass_that_acts_differently_is_needed_to_load(tmp_path):
     class Stubborn(rl.agents.PPO):
         settings_class = StubbornSettings
 
-        def choose(self, features, greedy):
+        def choose(self, features, greedy, allowed=None):
             return torch.full((len(features),), self.settings.favourite)
 
     train(tmp_path, Stubborn, steps=10, favourite=1)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -54,14 +56,8 @@ def test_an_action_space_that_does_not_fit_names_the_algorithms_that_do(algorith
 
 
 @pytest.mark.parametrize(("algorithm", "env"), TUNED)
-def test_tuned_settings_are_valid_printed_and_yield_to_the_readers(algorithm, env, capsys):
-    tuned = TUNED[algorithm, env]
-    run = rl.train(algorithm, env, steps=1, learning_rate=0.125)
-    assert run.agent.settings == AGENTS[algorithm].settings_class(
-        **tuned | {"learning_rate": 0.125}
-    )
-    printed = capsys.readouterr().out
-    assert all((f" {name}=" in printed) == (name != "learning_rate") for name in tuned)
-    plain = rl.train(algorithm, env, steps=1, tuned=False)
-    assert plain.agent.settings == AGENTS[algorithm].settings_class()
-    assert not capsys.readouterr().out
+def test_tuned_settings_are_valid_and_apply_only_when_they_are_passed(algorithm, env):
+    tuned, defaults = rl.tuned(algorithm, env, tau=1), AGENTS[algorithm].settings_class()
+    assert tuned.pop("tau") == 1 and defaults.of(tuned) != defaults
+    with warnings.catch_warnings(action="ignore"):  # it ends within its warm-up
+        assert rl.train(algorithm, env, steps=1).agent.settings == defaults

@@ -52,7 +52,9 @@ def test_a_setting_that_changes_the_first_weights_says_what_init_does_with_it(al
 
     before = weights()
     for field in fields(AGENTS[algorithm].settings_class):
-        if field.metadata["init"] != "applied" or field.name.startswith(("critic", "state_every")):
+        if field.metadata.get("init") != "applied" or field.name.startswith(
+            ("critic", "state_every")
+        ):
             continue  # the critic's settings make a new critic
         after = weights(**{field.name: other_value(field)})
         assert after.keys() == before.keys(), field.name
@@ -82,13 +84,6 @@ def test_the_scale_of_the_rewards_is_the_new_tasks():
     assert (
         tuned.agent.reward_scale.divisor
         == rl.train("ppo", Clock, 64, **TINY).agent.reward_scale.divisor
-    )
-
-
-def test_tuned_settings_do_not_override_those_of_init():
-    old = rl.train("ppo", "rnnrl/CartPoleNoVel-v1", 16, entropy_weight=0.5, **TINY)
-    assert (
-        rl.train("ppo", "rnnrl/CartPoleNoVel-v1", 16, init=old).agent.settings.entropy_weight == 0.5
     )
 
 
@@ -187,9 +182,9 @@ def test_stacked_colour_frames_get_a_cnn_unless_they_were_stored_without(tmp_pat
     green = frames[0, 2, ..., 1] if shape[-1] == 3 else frames[0, 2, 1]
     assert seen[0].shape == (1, 12, 20, 24) and torch.equal(seen[0][0, 7], green)
 
-    rl.save(make_agent(PPO, env, image_axes=3), file := tmp_path / "old.pt")
+    rl.save(make_agent(PPO, env, quirks=("flat_stacks",)), file := tmp_path / "old.pt")
     data = torch.load(file)
-    del data["agent"]["settings"]["image_axes"], data["agent"]["frozen"]
+    del data["agent"]["settings"]["quirks"], data["agent"]["frozen"]
     torch.save(data | {"format": 2}, file)
     assert rl.load(file).trunks["actor"].encoder is None
 
@@ -214,3 +209,18 @@ def test_a_mask_inside_a_dict_observation_is_found(algorithm):
     agent = rl.train(algorithm, Board, 96, action_mask="action_mask", **more).agent
     assert rl.evaluate(agent, Board, 3).tolist() == [6, 6, 6]
     assert agent.player().act({"action_mask": np.int8([0, 0, 1])}) == 2
+
+
+def test_an_agent_that_has_learned_plays_no_random_warm_up():
+    taken = []
+
+    class Noting(Clock):
+        def step(self, action):
+            taken.append(action)
+            return super().step(action)
+
+    old = make_agent(AGENTS["drqn"], Clock, epsilon=0, warmup=60)
+    with torch.no_grad():
+        old.q_head[-1].bias[1] = 99
+    rl.train("drqn", Noting, 63, init=old)
+    assert taken == [1] * 63

@@ -43,3 +43,12 @@ def test_a_copy_resumes(stored, tmp_path):
     assert run.step == run.plan.steps and run.agent.updates > updates > 0
     after = (tmp_path / "run" / "episodes.csv").read_text()
     assert after.startswith(rows) and len(after) > len(rows)
+
+
+def test_format_3_normalises_as_it_did_at_the_edges():
+    """A constant, a faint cue, and float64 readings that it rounded. The fixture is its own."""
+    folder = FIXTURES / "edges-format-3"
+    player, played = rl.load(folder / "agent.pt").player(), np.load(folder / "played.npz")
+    for observation, state in zip(played["observations"], played["states"], strict=True):
+        player.act(observation)
+        np.testing.assert_allclose(player.state[0], state, atol=1e-5)

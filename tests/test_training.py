@@ -180,3 +180,42 @@ def test_a_long_gradient_is_clipped_and_the_memory_has_its_own_rate():
     for name, weights in agent.named_parameters():
         moved = (before[name] - weights.detach()).mean()
         assert moved == pytest.approx(0.01 if "rnn" in name else 0.1, rel=0.01)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "drqn"])
+def test_a_run_of_one_update_changes_the_weights(algorithm):
+    more = {} if algorithm == "ppo" else {"warmup": 500}
+    still, moved = (
+        rl.train(algorithm, Clock, 512, learning_rate=r, **more).agent for r in (0, 0.1)
+    )
+    assert moved.optimizer.param_groups[0]["lr"] >= 0.1 / 32
+    assert not all(map(torch.equal, still.trunks.parameters(), moved.trunks.parameters()))
+
+
+def test_evaluations_can_have_an_environment_of_their_own(tmp_path):
+    def long():
+        return Clock((4,))
+
+    run = rl.train(
+        "ppo", Clock, 16, out=tmp_path, env_kwargs={"lengths": (2,)}, eval_env=long, **TINY
+    )
+    assert set(run.history["return"]) == {3} and run.evaluations == {"step": [16], "return": [10]}
+    with pytest.raises(ValueError, match="--eval-env"):
+        rl.resume(tmp_path, Clock, steps=32)
+    assert rl.resume(tmp_path, Clock, steps=32, eval_env=long).evaluations["return"] == [10, 10]
+    assert [file.name for file in tmp_path.glob("best*")] == ["best.pt"]
+
+
+def test_an_encoder_is_brought_to_where_it_is_probed():
+    class Elsewhere(torch.nn.Linear):
+        moved = False
+
+        def _apply(self, function):
+            self.moved = True
+            return super()._apply(function)
+
+        def forward(self, inputs):
+            assert self.moved
+            return super().forward(inputs)
+
+    assert rl.train("ppo", Clock, 16, encoder=lambda space: Elsewhere(2, 3), **TINY).agent.updates

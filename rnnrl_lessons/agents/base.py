@@ -1,6 +1,5 @@
 """What the training loop asks of an agent, and the parts that all four share."""
 
-import inspect
 import math
 import warnings
 from functools import cached_property
@@ -18,13 +17,12 @@ from rnnrl_lessons.buffers.batch import States, Step
 from rnnrl_lessons.encoders import Trunk, make_encoder
 from rnnrl_lessons.envs.packing import Packer
 from rnnrl_lessons.envs.spaces import Actions, Observations
+from rnnrl_lessons.heads import Categorical, restricted
 from rnnrl_lessons.inputs import Inputs, RewardScale
 from rnnrl_lessons.memories import make_memory
-from rnnrl_lessons.support.released import taking_masks
 from rnnrl_lessons.support.settings import Settings
 
 _MOST_SKIPPED_IN_A_ROW = 10
-_ACTOR = ("trunks.actor.", "policy_head.", "log_std", "log_temperature")  # how its weights begin
 
 
 class Agent(nn.Module):
@@ -39,7 +37,10 @@ class Agent(nn.Module):
         joint_actions: Whether all combinations of a multiple action are numbered as one choice.
         inputs: Builds the networks' inputs, and holds the normalisation, which is part of
             `state_dict`.
-        progress: The share of the run that is done, from 0 to 1.
+        progress: The share of the run that has been learned from, from 0 to 1.
+        pending: How many of the steps that it has observed wait to be learned from, and would be
+            lost if the run stopped now.
+        taught: It began the run with weights that had learned before.
         updates, skipped: How many gradient steps were taken, and how many left out.
     """
 
@@ -47,6 +48,7 @@ class Agent(nn.Module):
     settings_class: ClassVar[type[Settings]]
     joint_actions: ClassVar[bool] = False
     settings: Any
+    policy_head: nn.Module
     _anchor: Tensor
 
     def __init__(
@@ -54,10 +56,9 @@ class Agent(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = s = self.settings_class.of(settings)
-        self.observations = Observations(observation_space, s.image_axes)
+        self.observations = Observations(observation_space, s.quirks)
         self.actions = Actions(action_space, self.joint_actions)
-        critic = getattr(s, "critic_info", None), getattr(s, "critic_info_size", None) or 0
-        self.packer = Packer(self.observations, self.actions, s.action_mask, *critic)
+        self.packer = Packer(self.observations, self.actions, s.action_mask, *s.critic_extras)
         check_fits(s, self.observations, steps=0)
         # The last action is one step of memory, so an agent without memory goes without it.
         last_action = s.memory != "none" if s.previous_action is None else s.previous_action
@@ -75,13 +76,8 @@ class Agent(nn.Module):
         self.register_state_dict_post_hook(add_statistics)
         self.register_load_state_dict_pre_hook(take_statistics)
         self.progress, self.updates, self.skipped, self._skipped_in_a_row = 0.0, 0, 0, 0
+        self.pending, self.taught = 0, False
         self.build()
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for name in ("choose", "explore", "policy"):
-            if inspect.isfunction(method := inspect.getattr_static(cls, name, None)):
-                setattr(cls, name, taking_masks(method))
 
     def build(self) -> None:
         """Make the networks."""
@@ -101,9 +97,28 @@ class Agent(nn.Module):
         """Store a step, and learn if it is time to. Returns diagnostics if it learned."""
         raise NotImplementedError
 
+    def finish(self) -> dict[str, Tensor]:
+        """The run ends: learn from the `pending` steps. Returns diagnostics if there were any."""
+        return {}
+
     def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
         """The scalar to minimise, and named scalars to log."""
         raise NotImplementedError
+
+    def cloning_errors(self, features: Tensor, labels: Tensor, allowed: Tensor | None) -> Tensor:
+        """`[T, B]`: how far the actor, with `features` `[T, B, H]`, is from actions `labels`."""
+        if self.actions.discrete:
+            policy = Categorical(self.preferences(features, allowed), self.actions.choices)
+            return -policy.log_prob(labels)
+        return (self.choose(features, greedy=True) - labels).square().mean(-1)
+
+    def preferences(self, features: Tensor, allowed: Tensor | None) -> Tensor:
+        """Logits or Q-values `[..., A]` of discrete actions, for `features` `[..., H]`."""
+        return restricted(self.policy_head(features), allowed)
+
+    def policy_weights(self) -> list[Tensor]:
+        """Those that `critic_first` holds still."""
+        return [*self.trunks["actor"].parameters(), *self.policy_head.parameters()]
 
     def check_size(self, steps: int) -> None:
         """Refuse to train for `steps` steps if that cannot fit into RAM."""
@@ -120,8 +135,9 @@ class Agent(nn.Module):
         """A new encoder and memory, as the settings say unless `memory` is given."""
         s = self.settings
         kind, shape = memory or s.memory, (s.hidden_size, s.layers, s.frames, s.context)
+        channels = "fewest" if "fewest_channels" in s.quirks else s.channels
         trunk = Trunk(
-            make_encoder(self.observations, s.hidden_size, s.encoder, s.channels),
+            make_encoder(self.observations, s.hidden_size, s.encoder, channels),
             self.inputs.actor_size + extra_inputs,
             lambda size: make_memory(kind, size, *shape, s.time_scale),
         )
@@ -133,10 +149,6 @@ class Agent(nn.Module):
         """The action mask `[..., A]` in `inputs` `[..., F]`, if any. Padding allows everything."""
         size = self.packer.mask_size
         return inputs[..., -size:] == 0 if size else None
-
-    def masking(self, inputs: Tensor) -> dict[str, Any]:
-        """`allowed(inputs)` as a keyword argument, or none if there are no masks."""
-        return {"allowed": self.allowed(inputs)} if self.packer.mask_size else {}
 
     def fresh_states(self, count: int) -> States:
         """Zeros `[count, S]` for each trunk."""
@@ -177,10 +189,6 @@ class Agent(nn.Module):
         """Where the weights are."""
         return self._anchor.device
 
-    @device.setter
-    def device(self, device: torch.device) -> None:
-        self.to(device)
-
     @property
     def annealed(self) -> float:
         """Falls from 1 to 0 over the run, or stays at 1 with `anneal=False`."""
@@ -189,7 +197,7 @@ class Agent(nn.Module):
     @property
     def actor_pace(self) -> float:
         """0 for the share `critic_first` of the run. Over as long again, it rises to 1."""
-        wait = getattr(self.settings, "critic_first", 0)
+        wait = self.settings.critic_first
         return min(max(self.progress / wait - 1, 0), 1) if wait else 1.0
 
     @cached_property
@@ -197,13 +205,13 @@ class Agent(nn.Module):
         """Adam, with a group of weights for each learning rate. Made on first use."""
         s = self.settings
         memory = {p for trunk in self.trunks.values() for p in trunk.memory.parameters()}
+        waiting = set(self.policy_weights() if s.critic_first else [])
         groups: dict[tuple[float, bool], list[Tensor]] = {}
-        for name, weights in self.named_parameters():
+        for weights in self.parameters():
             own_rate = weights in memory and s.memory_learning_rate is not None
             rate = s.memory_learning_rate if own_rate else s.learning_rate
-            waits = name.startswith(_ACTOR) and getattr(s, "critic_first", 0) > 0
             if weights.requires_grad:
-                groups.setdefault((rate, waits), []).append(weights)
+                groups.setdefault((rate, weights in waiting), []).append(weights)
         rated = [
             {"params": each, "lr": rate, "initial_lr": rate, "waits": waits}
             for (rate, waits), each in groups.items()

@@ -11,10 +11,12 @@ from torch import Tensor
 from rnnrl_lessons.agents.off_policy import OffPolicyAgent, OffPolicySettings, unroll_window
 from rnnrl_lessons.buffers.batch import Step
 from rnnrl_lessons.buffers.priorities import Priorities, priority
-from rnnrl_lessons.buffers.replay import ReplayBatch
+from rnnrl_lessons.buffers.replay import ReplayBatch, Windows
 from rnnrl_lessons.heads import mlp, random_actions, restricted
 from rnnrl_lessons.sequences import masked_mean
 from rnnrl_lessons.support.settings import setting
+
+_MARGIN = 0.8  # in units of the returns' spread
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +40,7 @@ class PrioritizedBatch(ReplayBatch):
 
     weights: Tensor
     """`[B]`, the importance weights."""
-    errors: Tensor | None = None
-    """`[T, B]`. The loss leaves its temporal-difference errors here, for the new priorities."""
+    windows: Windows
 
 
 class DRQN(OffPolicyAgent):
@@ -64,9 +65,16 @@ class DRQN(OffPolicyAgent):
         """A network from features `[..., features]` to Q-values `[..., actions]`."""
         return mlp(features, self.settings.head_sizes, self.actions.size, last_gain=0.1)
 
+    def preferences(self, features: Tensor, allowed: Tensor | None) -> Tensor:
+        return restricted(self.q_head(features), allowed)
+
+    def policy_weights(self) -> list[Tensor]:
+        """None can be held still, since the values are the policy. The loss holds their order."""
+        return []
+
     def choose(self, features: Tensor, greedy: bool, allowed: Tensor | None = None) -> Tensor:
-        q = self.q_head(features)
-        best = restricted(q, allowed).argmax(-1)
+        q = self.preferences(features, allowed)
+        best = q.argmax(-1)
         if greedy:
             return best
         s = self.settings
@@ -86,10 +94,24 @@ class DRQN(OffPolicyAgent):
             values = target_q.gather(-1, best).squeeze(-1)
             targets = self.targets(batch, values)
         taken = q[:T].gather(-1, batch.actions[:T, :, None]).squeeze(-1)
-        errors = torch.nn.functional.smooth_l1_loss(taken, targets, reduction="none")
+        losses = torch.nn.functional.smooth_l1_loss(taken, targets, reduction="none")
+        diagnostics = {"q": masked_mean(taken.detach(), batch.mask)}
+        if self.actor_pace < 1:
+            losses = losses + (1 - self.actor_pace) * self._change_of_mind(batch, q, target_q)[:T]
         if isinstance(batch, PrioritizedBatch):
-            errors, batch.errors = batch.weights * errors, targets - taken.detach()
-        return masked_mean(errors, batch.mask), {"q": masked_mean(taken.detach(), batch.mask)}
+            losses, diagnostics["errors"] = batch.weights * losses, targets - taken.detach()
+        return masked_mean(losses, batch.mask), diagnostics
+
+    def _change_of_mind(self, batch: ReplayBatch, q: Tensor, target_q: Tensor) -> Tensor:
+        """`[T + n, B]`: how far `q` `[T + n, B, A]` is from clearly preferring the target's choice.
+
+        A clone's outputs rank the actions, but are not values yet. This keeps the ranking while
+        they become values.
+        """
+        allowed = self.allowed(batch.inputs)
+        kept = restricted(target_q, allowed).argmax(-1, keepdim=True)
+        margins = torch.full_like(q, _MARGIN).scatter(-1, kept, 0)
+        return restricted(q + margins, allowed).amax(-1) - q.gather(-1, kept).squeeze(-1)
 
     # Prioritised replay
 
@@ -115,18 +137,18 @@ class DRQN(OffPolicyAgent):
         for _ in range(count):
             windows, probabilities = self.priorities.draw(s.batch_size)
             weights = (probabilities.min() / probabilities) ** s.importance_exponent
-            batch = PrioritizedBatch(
-                **vars(self.read(windows)), weights=self.tensor(weights.astype("float32"))
+            yield PrioritizedBatch(
+                **vars(self.read(windows)), weights=self.tensor(weights).float(), windows=windows
             )
-            yield batch
-            if batch.errors is not None:
-                self.priorities.update(windows, priority(batch.errors, batch.mask).cpu().numpy())
 
     def update(self, batch: ReplayBatch) -> dict[str, Tensor]:
         diagnostics = super().update(batch)
-        if isinstance(batch, PrioritizedBatch) and batch.errors is None:
-            raise ValueError(
-                "With prioritized=True, your loss must weigh each window by batch.weights, and "
-                "leave its errors in batch.errors. DRQN.loss shows how."
-            )
+        if isinstance(batch, PrioritizedBatch) and diagnostics:  # or the update was skipped
+            if "errors" not in diagnostics:
+                raise ValueError(
+                    "With prioritized=True, your loss must weigh each window by batch.weights, and "
+                    "return its errors [T, B] as the diagnostic 'errors'. DRQN.loss shows how."
+                )
+            new = priority(diagnostics.pop("errors"), batch.mask)
+            self.priorities.update(batch.windows, new.cpu().numpy())
         return diagnostics

@@ -38,7 +38,9 @@ class OffPolicySettings(Settings):
     )
     state_every: int = setting(1, "Store only every k-th state, to save memory.", low=1)
     n_step: int = setting(3, "Rewards summed before a target bootstraps.", low=1)
-    warmup: int = setting(1000, "Steps of random play before learning begins.", low=0)
+    warmup: int = setting(
+        1000, "Steps before learning begins. A new agent plays them at random.", low=0
+    )
     update_every: float = setting(16.0, "Environment steps for each gradient step.", low=0.01)
     tau: float = setting(0.05, "How far target networks move at each update.", low=0, high=1)
     max_grad_norm: float = setting(10.0, "Longer gradients are shortened to this.", low=1e-12)
@@ -184,7 +186,7 @@ class OffPolicyAgent(Agent):
         self, features: dict[str, Tensor], starts: Tensor, allowed: Tensor | None = None
     ) -> tuple[Tensor, dict]:
         # The memories have already advanced, so random play leaves no gap in the stored states.
-        if self.steps_seen >= self.settings.warmup:
+        if self.taught or self.steps_seen >= self.settings.warmup:
             return self.choose(features["actor"], greedy=False, allowed=allowed), {}
         if self.actions.discrete:
             scores = torch.empty(len(starts), self.actions.size, device=starts.device)

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from rnnrl_lessons.agents.acting import Acting
-from rnnrl_lessons.envs.batched import to_numpy
-from rnnrl_lessons.envs.stepping import checked_reward
+from rnnrl_lessons.envs.batches import to_numpy
+from rnnrl_lessons.envs.checking import checked_reward
 from rnnrl_lessons.support.settings import whole_number
 
 

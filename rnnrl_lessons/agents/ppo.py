@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rnnrl_lessons.agents.base import Agent
-from rnnrl_lessons.buffers.batch import Batch, States, Step
+from rnnrl_lessons.buffers.batch import Batch, States, Step, chosen_steps
 from rnnrl_lessons.buffers.rollout import Rollout, RolloutBatch, gae, shuffled, to_sequences
 from rnnrl_lessons.heads import Categorical, Gaussian, mlp, restricted
 from rnnrl_lessons.sequences import masked_mean, masked_normalize
@@ -43,13 +43,6 @@ class PPOSettings(Settings):
     critic_info_size: int | None = setting(
         None, "How many numbers those are. Default: as many as the first reset gives.", int, low=1
     )
-    critic_first: float = setting(
-        0.0,
-        "The share of the run in which only the critic learns. The actor's step size then rises "
-        "for as long again. A clone, or a new critic, gets 0.2.",
-        low=0,
-        high=1,
-    )
     activation: str = setting(
         "tanh", "Of the heads' hidden layers.", words=("tanh", "relu"), init="refused"
     )
@@ -77,6 +70,15 @@ class PPOSettings(Settings):
     def learning_length(self) -> int:
         """`sequence_length`, with its default filled in."""
         return self.sequence_length or self.rollout_length
+
+    @property
+    def critic_extras(self) -> tuple[str | None, int]:
+        return self.critic_info, self.critic_info_size or 0
+
+    def for_columns(self, count: int) -> dict[str, Any]:
+        """Minibatches keep about their size, and sequences their length."""
+        minibatches = max(1, round(self.minibatches * count / self.n_envs))
+        return {"n_envs": count, "minibatches": minibatches}
 
     def steps_held(self, steps: int) -> dict[tuple[str, str], float]:
         """Each step of a rollout is held as it came, stacked, and in its minibatch."""
@@ -141,6 +143,9 @@ class PPO(Agent):
         detached = self.settings.critic == "detached"
         return self.value_head(read.detach() if detached else read).squeeze(-1)
 
+    def policy_weights(self) -> list[Tensor]:
+        return super().policy_weights() + ([] if self.actions.discrete else [self.log_std])
+
     # Acting
 
     def choose(self, features: Tensor, greedy: bool, allowed: Tensor | None = None) -> Tensor:
@@ -175,10 +180,20 @@ class PPO(Agent):
 
     def observe(self, step: Step) -> dict[str, Tensor]:
         self._steps.append(step)
-        if len(self._steps) < self.settings.rollout_length and self.progress < 1:
-            return {}
-        steps, self._steps = self._steps, []
-        return self.learn(self.make_rollout(steps))
+        self.pending += int(step.acted.sum())
+        return self.finish() if len(self._steps) == self.settings.rollout_length else {}
+
+    def finish(self) -> dict[str, Tensor]:
+        steps, self._steps, self.pending = self._steps, [], 0
+        return self.learn(self.make_rollout(steps)) if steps else {}
+
+    def learn(self, rollout: Rollout) -> dict[str, Tensor]:
+        """Run all epochs on a rollout. Returns the diagnostics of the last update."""
+        advantages, diagnostics = self.advantages(rollout), {}
+        for _ in range(self.settings.epochs):
+            for batch in self.batches(rollout, advantages):
+                diagnostics = self.update(batch)
+        return diagnostics
 
     @torch.no_grad()
     def make_rollout(self, steps: list[Step]) -> Rollout:
@@ -188,12 +203,15 @@ class PPO(Agent):
             for name in ("starts", "actions", "rewards", "terminated", "truncated", "acted")
         }
         arrays["rewards"] = arrays["rewards"] / self.reward_scale.divisor
+
+        # A step usually leads to the row below it. The last row has none, and below a time limit
+        # stands another episode, so what those steps led to is valued apart.
         values = torch.stack([step.extras["values"] for step in steps])
         next_values = values.roll(-1, dims=0)
-        needed = arrays["truncated"].clone()  # where the next row will not do
-        needed[-1] = True
-        rows = needed.any(1).nonzero()[:, 0].tolist()
-        next_values[needed] = self.next_value(_gathered([steps[t] for t in rows], needed[rows]))
+        apart = arrays["truncated"].clone()
+        apart[-1] = True
+        next_values[apart] = self.next_value(chosen_steps(steps, apart))
+
         return Rollout(
             inputs=torch.stack([step.inputs for step in steps]),
             states={name: torch.stack([s.states[name] for s in steps]) for name in self.trunks},
@@ -210,15 +228,6 @@ class PPO(Agent):
         # The advanced state is dropped: keeping it would show the memory one observation twice.
         features, _ = self.advance(self.tensor(inputs), step.next_states, self.tensor(no_start))
         return self.value(features)
-
-    def learn(self, rollout: Rollout) -> dict[str, Tensor]:
-        """Run all epochs on a rollout. Returns the diagnostics of the last update."""
-        s, diagnostics = self.settings, {}
-        advantages = self.advantages(rollout)
-        for _ in range(s.epochs):
-            for batch in self.batches(rollout, advantages):
-                diagnostics = self.update(batch)
-        return diagnostics
 
     def advantages(self, rollout: Rollout) -> Tensor:
         """`[T, B]`, not yet normalised."""
@@ -247,30 +256,28 @@ class PPO(Agent):
     def loss(self, batch: RolloutBatch) -> tuple[Tensor, dict[str, Tensor]]:
         s, mask = self.settings, batch.mask
         policy, values = self(batch)
-        log_ratio = torch.where(mask, policy.log_prob(batch.actions) - batch.log_probs, 0)
-        ratio, advantages = log_ratio.exp(), batch.advantages
+        advantages = batch.advantages
         if s.normalize_advantages:
             advantages = masked_normalize(advantages, mask)
+
+        log_ratio = torch.where(mask, policy.log_prob(batch.actions) - batch.log_probs, 0)
+        ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - s.clip_range, 1 + s.clip_range)
         gain = torch.min(ratio * advantages, clipped * advantages)
-        error, entropy = (values - batch.returns).square(), policy.entropy()
-        loss = masked_mean(s.value_weight * error - gain - s.entropy_weight * entropy, mask)
+        value_error = (values - batch.returns).square()
+        entropy = policy.entropy()
+
+        loss = masked_mean(s.value_weight * value_error - gain - s.entropy_weight * entropy, mask)
         if s.barrier_weight and isinstance(policy, Categorical):
             loss = loss + s.barrier_weight * masked_mean(policy.barrier(), mask)
-        with torch.no_grad():
-            logged = torch.stack([error, entropy, ratio - 1 - log_ratio, ratio != clipped])
-            means = logged.where(mask, 0).sum((1, 2)) / mask.sum().clamp(min=1)
-        return loss, dict(zip(("value_loss", "entropy", "kl", "clipped"), means))
+        return loss, _diagnostics(value_error, entropy, log_ratio, ratio != clipped, mask)
 
 
-def _gathered(steps: list[Step], chosen: Tensor) -> Step:
-    """The columns that are `chosen` `[len(steps), B]` in each of `steps`, as one step."""
-    picks = [row.nonzero()[0] for row in chosen.cpu().numpy()]
-
-    def join(parts: list) -> Any:
-        if isinstance(parts[0], dict):
-            return {name: join([part[name] for part in parts]) for name in parts[0]}
-        picked = [part[pick] for part, pick in zip(parts, picks)]
-        return torch.cat(picked) if isinstance(parts[0], Tensor) else np.concatenate(picked)
-
-    return Step(**join([vars(step) for step in steps]))
+@torch.no_grad()
+def _diagnostics(
+    value_error: Tensor, entropy: Tensor, log_ratio: Tensor, clipped: Tensor, mask: Tensor
+) -> dict[str, Tensor]:
+    """What is logged: masked means, all in one go. Every argument is `[T, B]`."""
+    kl = log_ratio.exp() - 1 - log_ratio
+    means = torch.stack([value_error, entropy, kl, clipped]).where(mask, 0).sum((1, 2))
+    return dict(zip(("value_loss", "entropy", "kl", "clipped"), means / mask.sum().clamp(min=1)))

@@ -53,6 +53,9 @@ class SAC(TwinCritic):
                 f"Choose a target_entropy in between, not {self.target_entropy}."
             )
 
+    def policy_weights(self) -> list[Tensor]:
+        return [*super().policy_weights(), self.log_temperature]
+
     def choose(self, features: Tensor, greedy: bool, allowed: Tensor | None = None) -> Tensor:
         outputs = restricted(self.policy_head(features), allowed)
         if self.actions.discrete:

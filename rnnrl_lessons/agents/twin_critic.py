@@ -26,13 +26,6 @@ class ActorCriticSettings(OffPolicySettings):
         "The critic's memory. A shared one is trained by the critic's loss alone.",
         words=("separate", "shared"),
     )
-    critic_first: float = setting(
-        0.0,
-        "The share of the run in which only the critic learns. The actor's step size then rises "
-        "for as long again. A clone, or a new critic, gets 0.2.",
-        low=0,
-        high=1,
-    )
     head_sizes: tuple[int, ...] = setting((64, 64), "Hidden layers of each head.", init="refused")
 
 

@@ -1,8 +1,10 @@
 """What goes into a buffer, and what comes out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 States = dict[str, Tensor]
@@ -35,12 +37,22 @@ class Step:
     """`[B, P]`. Where an episode ended, its final observation, not the next one's first."""
     next_states: States
     """What came out of the step."""
-    acted: np.ndarray = field(default_factory=lambda: np.ones(1, bool))
+    acted: np.ndarray
     """False where a vector environment spent the step on a reset. Nothing may learn from those."""
 
-    def __post_init__(self) -> None:
-        if len(self.acted) != len(self.starts):
-            self.acted = self.acted.repeat(len(self.starts))
+
+def chosen_steps(steps: list[Step], chosen: Tensor) -> Step:
+    """What is `chosen` `[T, B]` among `T` steps, side by side as the columns of one step."""
+    picks = [(vars(step), row.nonzero()[0]) for step, row in zip(steps, chosen.cpu().numpy())]
+    picks = [(fields, columns) for fields, columns in picks if len(columns)]
+
+    def join(parts: list) -> Any:
+        if isinstance(parts[0], dict):
+            return {name: join([part[name] for part in parts]) for name in parts[0]}
+        picked = [part[columns] for part, (_, columns) in zip(parts, picks)]
+        return torch.cat(picked) if isinstance(parts[0], Tensor) else np.concatenate(picked)
+
+    return Step(**join([fields for fields, _ in picks]))
 
 
 @dataclass

@@ -98,8 +98,7 @@ class Replay:
     def add(self, step: Step) -> None:
         """Store one step of every environment that acted."""
         # A slice is quicker than a mask, and nearly always will do.
-        acted = getattr(step, "acted", np.True_)
-        real: Any = slice(None) if acted.all() else acted
+        real: Any = slice(None) if step.acted.all() else step.acted
         columns, starts = self._columns[real], step.starts[real]
         # The head holds the last next observation. A new episode leaves it there, as final.
         row = self.head[real] + starts
@@ -154,14 +153,18 @@ class Replay:
         a step at the end would lie in one window and a step in the middle in `length` of them.
         Once the ring has wrapped, the oldest `burn_in` rows are left for burn-in.
         """
-        k = self.state_every
-        low = np.where(self.head < self.rows, 0, -(-self.oldest // k) * k + burn_in)
-        earliest = low - length + 1
-        earliest += (burn_in - earliest) % k  # burn-in must begin on a row that has a state
-        column, offset = _draw(np.maximum(-(-(self.head - earliest) // k), 0), count)
-        begin = earliest[column] + k * offset
-        first = np.maximum(begin, low[column])
-        return Windows(column, first, np.minimum(begin + length, self.head[column]) - first)
+        k = self.state_every  # burn-in must begin on a row that has a state: a multiple of k
+        wrapped = self.head >= self.rows
+        lowest_learned = np.where(wrapped, _round_up(self.oldest, k) + burn_in, 0)
+        overhanging = lowest_learned - length + 1  # a window from here holds only that row
+        earliest_begin = _round_up(overhanging - burn_in, k) + burn_in
+        windows_in_column = np.maximum(_round_up(self.head - earliest_begin, k) // k, 0)
+
+        column, number = _draw(windows_in_column, count)
+        begin = earliest_begin[column] + k * number
+        first = np.maximum(begin, lowest_learned[column])
+        end = np.minimum(begin + length, self.head[column])
+        return Windows(column, first, end - first)
 
     def draw_episodes(self, count: int) -> Windows:
         """Choose `count` episodes, finished or not, among those whose start is still here."""
@@ -199,28 +202,29 @@ class Replay:
         if isinstance(burn_in, str):
             burn_in = int(np.minimum(self.ages[first % self.rows, column], first - oldest).max())
         T = int(windows.length.max())
-        row = first + np.arange(-burn_in - 1, T + bootstrap)[:, None]  # one more, for last actions
-        index = row % self.rows * len(self.head) + column
+        row = first + np.arange(-burn_in, T + bootstrap)[:, None]  # [burn-in + T + bootstrap, B]
+        burn, rest = slice(burn_in), slice(burn_in, None)
+        here, above = (r % self.rows * len(self.head) + column for r in (row, row - 1))
 
-        def take(ring: np.ndarray) -> np.ndarray:
+        def take(ring: np.ndarray, index: np.ndarray) -> np.ndarray:
             return ring.reshape(-1, *ring.shape[2:]).take(index, axis=0)
 
-        actions, rewards, row = take(self.actions), take(self.rewards), row[1:]
-        real = (oldest <= row) & (row <= head)
-        starts = (take(self.ages)[1:] == 0) & real
-        inputs = make_inputs(take(self.observations)[1:], actions[:-1], rewards[:-1], starts)
+        real = (oldest <= row) & (row <= head)  # the other rows are padding
+        starts = (take(self.ages, here) == 0) & real
+        last_actions, last_rewards = take(self.actions, above), take(self.rewards, above)
+        inputs = make_inputs(take(self.observations, here), last_actions, last_rewards, starts)
         inputs[~real] = 0
         starts[1:] |= row[1:] == oldest  # whatever the padding did to the state, drop it
-        acted = (take(self.acted)[1:] & real)[burn_in:]
+        acted = take(self.acted, here[rest]) & real[rest]
         slots = row[0] % self.rows // self.state_every, column
         arrays = {
-            "burn_inputs": inputs[:burn_in],
-            "burn_starts": starts[:burn_in],
-            "inputs": inputs[burn_in:],
-            "starts": starts[burn_in:],
-            "actions": actions[1 + burn_in :],
-            "rewards": rewards[1 + burn_in :],
-            "terminated": take(self.terminated)[1 + burn_in :] & acted,
+            "burn_inputs": inputs[burn],
+            "burn_starts": starts[burn],
+            "inputs": inputs[rest],
+            "starts": starts[rest],
+            "actions": take(self.actions, here[rest]),
+            "rewards": take(self.rewards, here[rest]),
+            "terminated": take(self.terminated, here[rest]) & acted,
             "acted": acted,
             "mask": acted[:T] & (np.arange(T)[:, None] < windows.length),
         }
@@ -228,6 +232,10 @@ class Replay:
             states={k: torch.as_tensor(v[slots], device=device) for k, v in self.states.items()},
             **{name: torch.as_tensor(array, device=device) for name, array in arrays.items()},
         )
+
+
+def _round_up(numbers: np.ndarray, k: int) -> np.ndarray:
+    return -(-numbers // k) * k
 
 
 def _draw(sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

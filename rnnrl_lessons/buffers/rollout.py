@@ -27,12 +27,12 @@ class Rollout:
     rewards: Tensor
     terminated: Tensor
     truncated: Tensor
-    acted: Tensor | None = None
-    """False on the steps that a vector environment spent on a reset. `None` if there are none."""
+    acted: Tensor
+    """False on the steps that a vector environment spent on a reset."""
 
     @property
     def mask(self) -> Tensor:
-        return torch.ones_like(self.starts) if self.acted is None else self.acted
+        return self.acted
 
 
 @dataclass
@@ -73,11 +73,12 @@ def gae(
         tensor([6.])
     """
     errors = rewards + gamma * torch.where(terminated, 0, next_values) - values
-    ended, decay = terminated | truncated, gamma * lam
-    advantages = [torch.zeros_like(errors[0])]
-    for error, end in zip(errors.flip(0), ended.flip(0)):
-        advantages.append(torch.add(error, advantages[-1].masked_fill(end, 0), alpha=decay))
-    return torch.stack(advantages[:0:-1])
+    ended = terminated | truncated
+    advantages, later = torch.empty_like(errors), torch.zeros_like(errors[0])
+    for t in reversed(range(len(errors))):
+        later = errors[t] + gamma * lam * later.masked_fill(ended[t], 0)
+        advantages[t] = later
+    return advantages
 
 
 def to_sequences(rollout: Rollout, advantages: Tensor, length: int) -> RolloutBatch:

@@ -1,6 +1,8 @@
 """Why does a run not learn, when its code is right? Read its logs, and cut its agent's history."""
 
+import copy
 import textwrap
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +15,7 @@ from torch import Tensor
 from rnnrl_lessons import runs
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.encoders import Trunk
-from rnnrl_lessons.envs.stepping import EnvSource
+from rnnrl_lessons.envs.making import EnvSource
 from rnnrl_lessons.evaluation import evaluate
 from rnnrl_lessons.memories import Memory, Stack
 from rnnrl_lessons.runs.progress import clearly_below, never_moved
@@ -35,7 +37,7 @@ class Diagnosis:
             `k` is the longest episode that it played, so nothing is cut there.
         errors: The standard error of each of those means.
         findings: What was found and what to try, under the names `few_episodes`, `no_reward`,
-            `stopped_exploring`, `unused_memory` and `short_gradient`.
+            `stopped_exploring`, `same_actions`, `unused_memory` and `short_gradient`.
     """
 
     reach: dict[int, float]
@@ -46,7 +48,9 @@ class Diagnosis:
         errors = {k: round(error, 9) for k, error in self.errors.items()}
         table = [f"{k:>8}  {value:z.3g} ± {errors[k]:.2g}" for k, value in self.reach.items()]
         table[-1] += ", the whole episode"
-        found = self.findings.values() or ["Nothing stands out. Try more steps, or `rl.recipe()`."]
+        found = self.findings.values() or [
+            "Nothing stands out. If more is possible, train for longer."
+        ]
         texts = (textwrap.fill(text, 88) for text in found)
         return "\n\n".join(["\n".join(["Given its last k steps, it returns:", *table]), *texts])
 
@@ -97,15 +101,29 @@ def diagnose(
             "diagnose reads the logs of a training, and an agent alone has none. "
             "Give it the run that `train` returned, or the run's folder."
         )
-    env = runs.env_source(run, env, name, env_kwargs)
+    env, kwargs = run.plan.task(env, env_kwargs, name)
     episodes = whole_number("episodes", episodes, 2)
-    kwargs = run.plan.kwargs_for(env) | (env_kwargs or {})
-    play = partial(evaluate, run.agent, env, episodes, seed, env_kwargs=kwargs, max_steps=max_steps)
-    returns = _cut_returns(run.agent, play)
+    options: dict[str, Any] = {"env_kwargs": kwargs, "max_steps": max_steps}
+    play = partial(evaluate, env=env, episodes=episodes, seed=seed, **options)
+    whole, longest, unvaried = _watched(run.agent, play)
+    returns = _cut_returns(run.agent, play, longest) | {longest: whole}
+    best = max([*run.history["return"], *(each.max() for each in returns.values())])
+    worst = min([*run.history["return"], *(each.min() for each in returns.values())])
+    findings = _in_the_memory(run, returns)
+    if any(run.diagnostics.values()) and not run.plan.clone:  # best.pt has no logs
+        findings = _in_the_logs(run) | findings
+    if unvaried and np.ptp(whole):
+        findings["same_actions"] = (
+            f"It acts alike in all {episodes} episodes, whatever it sees, though their returns "
+            "differ. If what it sees should matter, it has not learned to use it. Train for "
+            "longer, explore more, or begin with a shorter gap between a cue and its use."
+        )
+    if worst < best <= whole.min():  # it has learned to earn the best that was ever seen, each time
+        findings = {key: text for key, text in findings.items() if key == "unused_memory"}
     return Diagnosis(
         {k: float(each.mean()) for k, each in returns.items()},
         {k: float(each.std(ddof=1) / len(each) ** 0.5) for k, each in returns.items()},
-        _in_the_logs(run) | _in_the_memory(run.agent, returns),
+        findings,
     )
 
 
@@ -126,34 +144,46 @@ class _LastSteps(Memory):
         return self.memory(window[..., :-1], fresh, first)[0][-1:], state
 
 
-def _cut_returns(agent: Agent, play: Any) -> dict[int, np.ndarray]:
-    """By `k`, the returns `[episodes]` that `play` gives. The last has the whole episode."""
-    trunk, age, longest = agent.trunks["actor"], torch.zeros(1), 1
+def _watched(agent: Agent, play: Any) -> tuple[np.ndarray, int, bool]:
+    """What `play` returns, the longest episode, and whether the actions ignored what was seen."""
+    ages, seen, taken = torch.zeros(1), defaultdict(set), defaultdict(set)
+    act = agent.act
 
-    def count_steps(_: Trunk, arguments: tuple[Tensor, ...]) -> None:
-        nonlocal age, longest
-        starts = arguments[2][0].cpu()
-        age = torch.where(starts, 0, 0 if starts.all() else age) + 1
-        longest = max(longest, int(age.max()))
+    def noting(
+        inputs: Tensor, state: Tensor, starts: Tensor, greedy: bool
+    ) -> tuple[Tensor, Tensor]:
+        nonlocal ages
+        actions, state = act(inputs, state, starts, greedy)
+        ages = torch.where(starts.cpu(), 0, 0 if starts.all() else ages) + 1
+        for age, each, action in zip(ages.tolist(), inputs.cpu().numpy(), actions.cpu().numpy()):
+            seen[age].add(hash(each.tobytes()))
+            taken[age].add(action.tobytes())
+        return actions, state
 
-    with trunk.register_forward_pre_hook(count_steps):
-        whole, cut = play(), {}
+    watched = copy.copy(agent)  # the same weights
+    watched.act = noting  # type: ignore[assignment,method-assign]
+    returns = play(watched)
+    varied = [max(map(len, each.values())) > 1 for each in (seen, taken)]
+    return returns, max(seen), varied == [True, False]
+
+
+def _cut_returns(agent: Agent, play: Any, longest: int) -> dict[int, np.ndarray]:
+    """By each `k` below `longest`, the returns `[episodes]` that `play` gives."""
+    trunk, cut = agent.trunks["actor"], {}
     try:
         for k in (k for k in _CUTS if k < longest):
             forgetful = partial(_LastSteps, trunk.memory, k)
             with agent.device:
                 agent.trunks["actor"] = Trunk(trunk.encoder, trunk.input_size, forgetful)
-            cut[k] = play()
+            cut[k] = play(agent)
     finally:
         agent.trunks["actor"] = trunk
-    return cut | {longest: whole}
+    return cut
 
 
 def _in_the_logs(run: runs.Run) -> dict[str, str]:
     returns = np.array(run.history["return"])
     found: dict[str, str] = {}
-    if runs.run.CLONING_LOSS in run.diagnostics["name"]:
-        return found  # it did not learn from rewards
     if len(returns) < _FEW_EPISODES:
         found["few_episodes"] = (
             f"Too few episodes: {run.step:,} steps made only {len(returns)}. An episode is one "
@@ -162,9 +192,10 @@ def _in_the_logs(run: runs.Run) -> dict[str, str]:
         )
     if len(returns) > 1 and (returns > returns.min()).mean() < 0.01:
         found["no_reward"] = (
-            f"A reward was never or hardly ever seen: {(returns == returns.min()).sum()} of "
-            f"{len(returns)} episodes returned {returns.min():.3g}. No memory can help until some "
-            "do better. Begin with an easier task, pay for progress, or imitate a teacher."
+            f"A better return was never or hardly ever seen: {(returns == returns.min()).sum()} of "
+            f"{len(returns)} episodes returned {returns.min():.3g}. If more is possible, no "
+            "memory can help until some do better. Begin with an easier task, pay for progress, or "
+            "imitate a teacher."
         )
     if len(returns) > 1 and _variety(run) < 0.1:
         late, best = returns[-len(returns) // 10 :].mean(), np.quantile(returns, 0.99)
@@ -184,22 +215,27 @@ def _variety(run: runs.Run) -> float:
     if not entropy or (actions.discrete and actions.size == 1):
         return 1.0
     if actions.discrete:
-        return entropy[-1] / np.log(actions.size)
+        # With masks, the most that was seen tells how much choice there is.
+        most = max(entropy) if run.agent.packer.mask_key else np.log(actions.choices).sum()
+        return entropy[-1] / most if most > 0 else 1.0
     return np.exp((entropy[-1] - max(entropy)) / actions.size)  # of its standard deviation
 
 
-def _in_the_memory(agent: Agent, returns: dict[int, np.ndarray]) -> dict[str, str]:
-    s, found, longest = agent.settings, {}, max(returns)
+def _in_the_memory(run: runs.Run, returns: dict[int, np.ndarray]) -> dict[str, str]:
+    agent, found, longest = run.agent, {}, max(returns)
+    s = agent.settings
     needed = max((k for k in returns if clearly_below(returns[k], returns[longest])), default=0)
     if longest > 1 and not needed:
+        remedy = "`rl.recipe()`" if agent.name == "ppo" else "memory='hybrid'"
+        advice = f"try {remedy}, whose memory lasts long, and holds streams too."
         found["unused_memory"] = (
             "The memory is not used: the last step alone does about as well as the whole episode. "
-            "That is fine if nothing is hidden. Otherwise try `rl.recipe()`, whose memory lasts "
-            "long, holds streams too, and is told where an episode starts."
+            "That is fine if nothing is hidden. Otherwise "
+            + ("train for longer, or begin with a shorter gap." if s.memory == "hybrid" else advice)
         )
     back = getattr(s, "learning_length", None) or s.sequence_length
-    if back == "episode" or s.memory in ("none", "stack", "transformer"):
-        return found  # the gradient reaches all that the state holds
+    if run.plan.clone or back == "episode" or s.memory in ("none", "stack", "transformer"):
+        return found  # a clone had its own window; the others' gradient reaches all that is held
     remedy = "Raise sequence_length" + (" and rollout_length." if agent.name == "ppo" else ".")
     if needed >= back:
         found["short_gradient"] = (

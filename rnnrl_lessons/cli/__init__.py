@@ -1,7 +1,6 @@
 """The `rnnrl` command: flags in, calls to the library, and every error as one line."""
 
 import io
-import os
 import re
 import sys
 import sysconfig
@@ -15,6 +14,8 @@ from rnnrl_lessons.cli import flags
 
 __all__ = ["main"]
 
+_OURS = (ValueError, TypeError, OSError, FloatingPointError, MemoryError)
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, or 1 for an error, 2 for wrong flags, 130 for Ctrl-C."""
@@ -23,8 +24,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a path
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if os.getcwd() not in sys.path:  # so that `module:name` can be a file in this folder
-            sys.path.append(os.getcwd())
         with warnings.catch_warnings():
             if not verbose:
                 warnings.showwarning = _show_warning
@@ -48,7 +47,7 @@ def _explain(error: Exception) -> str:
     """The library's messages stand alone. One from the reader's code needs its kind and place."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if _is_the_readers(Path(frame.filename))]
-    if not theirs and isinstance(error, ValueError | TypeError | OSError | FloatingPointError):
+    if not theirs and isinstance(error, _OURS):
         return str(error)
     place = f" in {Path(theirs[-1].filename).name}, line {theirs[-1].lineno}" if theirs else ""
     return f"{type(error).__name__}{place}: {error} (--traceback shows more)"

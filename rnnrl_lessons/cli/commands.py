@@ -2,8 +2,8 @@
 
 import importlib
 import inspect
-import itertools
 import os
+import sys
 from contextlib import closing, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -16,10 +16,11 @@ from rnnrl_lessons import evaluation, imitation, runs, training
 from rnnrl_lessons.agents import AGENTS, agent_class
 from rnnrl_lessons.checks import diagnosis
 from rnnrl_lessons.cli.config import read_config
-from rnnrl_lessons.envs.stepping import EnvSource, make_env
-from rnnrl_lessons.recipes import long_memory, recipe
+from rnnrl_lessons.envs.making import EnvSource, make_env
+from rnnrl_lessons.recipes import long_memory, recipe, tuned
 from rnnrl_lessons.runs import exporting
-from rnnrl_lessons.support.files import full_path
+from rnnrl_lessons.runs.tasks import Tasks
+from rnnrl_lessons.support.files import claim_folder, full_path
 from rnnrl_lessons.support.settings import suggest
 
 Options = dict[str, Any]
@@ -36,15 +37,11 @@ def train(options: Options) -> None:
     options = _resume_options(options) if resuming else _arguments(options, training.train)
     claimed = not resuming and "out" not in options
     if claimed:
-        options["out"] = _claim_folder(options["algorithm"])
+        options["out"] = claim_folder(options["algorithm"])
     out = options["path" if resuming else "out"]
     folder = full_path(out)
     try:
         run = training.resume(**options) if resuming else training.train(**options)
-    except KeyboardInterrupt as error:
-        if (folder / runs.CHECKPOINT).exists():
-            error.add_note(f"Continue with `{runs.resume_command(out)}`.")
-        raise
     finally:
         if claimed:
             with suppress(OSError):  # it goes only if the run never began
@@ -53,6 +50,15 @@ def train(options: Options) -> None:
     recent = run.history["return"][-100:]
     score = f"Mean return of the last {len(recent)} episodes: {np.mean(recent or 0):.4g}."
     print(f"{out}: {run.step} steps. {score if recent else 'No episode ended.'}")
+    if (best := folder / runs.BEST).exists():
+        # Its own score was the best of many noisy tries, so it is played on episodes that are new.
+        plan = run.plan
+        env, env_kwargs = Tasks.of_run(
+            plan, options.get("env"), {}, options.get("eval_env"), out
+        ).tested
+        run.agent = runs.load(best, device=plan.device)
+        mean = evaluation.score_of_run(run, env, env_kwargs, plan.eval_episodes, plan.seed)
+        print(f"{runs.BEST} returns {mean:.4g} over {plan.eval_episodes} new episodes.")
 
 
 def imitate(options: Options) -> None:
@@ -66,7 +72,12 @@ def imitate(options: Options) -> None:
         named = named_env(str(options["episodes"]))
         options["episodes"] = named() if callable(named) else _minari_dataset(str(named))
     run = imitation.imitate(**options)
-    print(f"{options['out']}: {run.step} steps. Last loss: {run.diagnostics['value'][-1]:.4g}.")
+    played = [
+        f"It returns {x:.4g} over {run.plan.eval_episodes} episodes."
+        for x in run.evaluations["return"]
+    ]
+    loss = f"Last loss: {run.diagnostics['value'][-1]:.4g}."
+    print(f"{options['out']}: {run.step} steps.", loss, *played)
 
 
 def _minari_dataset(name: str) -> Any:
@@ -77,33 +88,29 @@ def _minari_dataset(name: str) -> Any:
     return minari.load_dataset(name)
 
 
-def _claim_folder(algorithm: str) -> str:
-    """Make the first that is free. Of two commands that try at once, only one can."""
-    for number in itertools.count(1):
-        with suppress(FileExistsError):
-            Path("runs").mkdir(exist_ok=True)
-            Path(name := f"runs/{algorithm}-{number}").mkdir()
-            return name
-        if not Path("runs").is_dir():
-            break
-    raise FileExistsError("There is a file named runs here. Name a folder with --out.")
-
-
 def gathered(flags: Options) -> Options:
     """The flags, over what the file says, over a recipe."""
     file = read_config(flags.pop("config")) if "config" in flags else {}
     env_kwargs = {**file.get("env_kwargs", {}), **flags.get("env_kwargs", {})}
     options = {**file, **flags, "env_kwargs": env_kwargs}
-    if (general := options.pop("recipe", False)) not in (True, False):
-        raise ValueError(f"recipe must be true or false, got {general!r}.")
-    if not general and "long_memory" not in options:
+    switches = {name: options.pop(name, False) for name in ("tuned", "recipe")}
+    for name, value in switches.items():
+        if value not in (True, False):
+            raise ValueError(f"{name} must be true or false, got {value!r}.")
+    chosen = [name for name, on in switches.items() if on] + ["long_memory"] * (
+        "long_memory" in options
+    )
+    if len(chosen) > 1:
+        raise ValueError(f"{' and '.join(chosen)} are each a set of settings. Choose one.")
+    algorithm = str(options.get("algorithm", "ppo")).lower()
+    if not chosen:
         return options
-    if general and "long_memory" in options:
-        raise ValueError("recipe and long_memory are two sets of settings. Choose one.")
-    if str(options.get("algorithm", "ppo")).lower() != "ppo":
-        name, remedy = ("recipe", "memory to hybrid") if general else ("long_memory", "time_scale")
-        raise ValueError(f"{name} holds settings for ppo. With the others, set {remedy}.")
-    if general:
+    if switches["tuned"]:
+        return tuned(algorithm, options.get("env", "")) | options
+    if algorithm != "ppo":
+        remedy = "memory to hybrid" if switches["recipe"] else "time_scale"
+        raise ValueError(f"{chosen[0]} holds settings for ppo. With the others, set {remedy}.")
+    if switches["recipe"]:
         return recipe() | options
     return long_memory(options.pop("long_memory"), options.get("memory", "lstm")) | options
 
@@ -126,26 +133,33 @@ def _arguments(flags: Options, function: Any) -> Options:
     if (name := min(options.keys() - plan - set(takers[algorithm]), default=None)) is not None:
         others = ", ".join(other for other, names in takers.items() if name in names)
         raise ValueError(f"{name} is a setting of {others}, but not of {algorithm}.")
-    return {**options, "algorithm": algorithm, "env": named_env(options["env"])}
+    return _with_envs(options) | {"algorithm": algorithm}
 
 
 def _resume_options(flags: Options) -> Options:
-    path, allowed = flags.pop("resume"), {"steps", "env", "env_kwargs", "device", "progress"}
+    path, allowed = (
+        flags.pop("resume"),
+        {"steps", "env", "env_kwargs", "eval_env", "device", "progress"},
+    )
     if (name := min(flags.keys() - allowed, default=None)) is not None:
         raise ValueError(
             f"A resumed run keeps the settings that it began with, so leave out {name}. To change "
             "them, start a new run with --init."
         )
-    return {**flags, "path": path, "env": named_env(flags["env"]) if "env" in flags else None}
+    return _with_envs(flags) | {"path": path}
+
+
+def _with_envs(options: Options) -> Options:
+    return options | {key: named_env(options[key]) for key in options.keys() & {"env", "eval_env"}}
 
 
 def evaluate(options: Options) -> None:
     """Play episodes with a run's agent, and print the returns' mean and range."""
     run = runs.read(options["run"], None, options["device"], {}, to_train=False)
-    given = named_env(options["env"]) if "env" in options else None
-    env = runs.env_source(run, given, options["run"], options.get("env_kwargs"))
-    gif = full_path(options.get("gif", ""))
-    env_kwargs = run.plan.kwargs_for(env) | options.get("env_kwargs", {})
+    plan, given, gif = run.plan, _with_envs(options).get("env"), full_path(options.get("gif", ""))
+    if given is None and (plan.eval_env or plan.eval_function):
+        plan = runs.Plan(plan.eval_env, function=plan.eval_function)
+    env, env_kwargs = plan.task(given, options.get("env_kwargs"), options["run"])
     greedy, limit = "sample" not in options, {k: options[k] for k in options.keys() & {"max_steps"}}
     returns = evaluation.evaluate(
         run.agent, env, options["episodes"], options["seed"], greedy, env_kwargs=env_kwargs, **limit
@@ -236,6 +250,8 @@ def named_env(text: str) -> EnvSource:
         raise ValueError(
             f"Name a module, not a file: {Path(module_name).stem}:{name}, from the file's folder."
         )
+    if colon and os.getcwd() not in sys.path:  # only now: this folder may be a stranger's run
+        sys.path.append(os.getcwd())
     if not (colon and name.isidentifier()):
         return text
     try:

@@ -34,7 +34,9 @@ def read_config(path: str) -> dict[str, Any]:
             raise ValueError(f"In {path}, env_kwargs must be a table: [env_kwargs].")
         if name != "env_kwargs" and isinstance(value, dict):
             raise ValueError(f"{path} has a table [{name}]. Put its settings at the top instead.")
-        if name in ("algorithm", "env", "out", "init", "device") and not isinstance(value, str):
+        if name in ("algorithm", "env", "eval_env", "out", "init", "device") and not isinstance(
+            value, str
+        ):
             raise ValueError(f"In {path}, {name} must be text in quotes, got {value!r}.")
     for name, value in [*settings.items(), *settings.get("env_kwargs", {}).items()]:
         # Text for an environment may hold line breaks and tabs on purpose, but a path does not.

@@ -7,7 +7,7 @@ import gymnasium as gym
 from PIL import Image
 
 from rnnrl_lessons.agents.player import Player
-from rnnrl_lessons.envs.stepping import env_seeds
+from rnnrl_lessons.envs.making import env_seeds
 from rnnrl_lessons.figures.animation import frames_of
 from rnnrl_lessons.support.seeding import seeded
 

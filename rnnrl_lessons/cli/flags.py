@@ -18,7 +18,6 @@ _ENV = "A Gymnasium id, module:id, or module:function for a function that makes 
 _TRAIN = {
     "steps": "Environment steps, summed over the environments. With --resume, a new total.",
     "seed": "The same seed gives the same run on one machine.",
-    "tuned": "For one of the book's tasks, start from the settings tuned for it.",
     "eval_every": "Evaluate greedily after every so many steps, and keep best.pt. 0 means never.",
     "eval_episodes": "Episodes in each of those evaluations.",
     "subprocesses": "Give each environment a process. This pays only for slow ones.",
@@ -32,6 +31,7 @@ _IMITATE = {
     "seed": _TRAIN["seed"],
     "updates": "Gradient steps in all.",
     "window": "How many steps the gradient goes back.",
+    "eval_episodes": "How many episodes the clone plays at the end.",
 }
 
 
@@ -109,7 +109,13 @@ def _parser() -> _Parser:
     add("--title", default="", metavar="TEXT", help="Written above the plot.")
 
     add = command("study", studying.study).add_argument
-    add("name", nargs="?", default=None, metavar="NAME", help="Leave it out for a list.")
+    add(
+        "name",
+        nargs="?",
+        default=None,
+        metavar="NAME",
+        help="Leave it out for a list, or to show --out.",
+    )
     add("--out", metavar="DIR", help="Default: studies, or studies-X with --scale X.")
     add("--scale", type=_value, default=1, metavar="X", help="Train X times as long. Default: 1.")
     _add_workers(add)
@@ -117,7 +123,7 @@ def _parser() -> _Parser:
     add = (comparing := command("compare", studying.compare)).add_argument
     _add_env(add)
     add("--steps", type=_value, metavar="N", help="Of each run. Default: 50000.")
-    add("--out", metavar="DIR", help="Default: a folder in runs, named after the task and steps.")
+    add("--out", metavar="DIR", help="To continue one. Default: runs/compare-1, or the next free.")
     _add_workers(add)
     _add_settings(comparing, {"ppo": AGENTS["ppo"]})
 
@@ -152,6 +158,9 @@ def _add_train(parser: _Parser) -> None:
     add("algorithm", nargs="?", default=None, metavar="ALGORITHM", help=", ".join(AGENTS))
     _add_env(add)
     add("--out", metavar="RUN", help="A new folder. Default: runs/ALGORITHM-1, or the next free.")
+    add(
+        "--eval-env", metavar="ENV", help="Evaluate here. It takes no --env-kwargs. Default: --env."
+    )
     add("--resume", metavar="RUN", help="Continue a run from its last checkpoint.")
     add("--init", metavar="RUN", help="Start from the agent of a run, or from a saved one.")
     _add_learning(parser, training.train, _TRAIN)
@@ -181,6 +190,7 @@ def _add_learning(parser: _Parser, function: Any, described: dict[str, str]) -> 
 def _add_settings(parser: _Parser, agents: dict[str, Any]) -> None:
     add = parser.add_argument
     add("--config", metavar="FILE", help="A TOML file of settings. Flags outrank it.")
+    _add_flag(parser, "tuned", bool, "Start from the settings tuned for one of the book's tasks.")
     _add_flag(parser, "recipe", bool, "Start from ppo's settings for a task that is new to you.")
     recipe = "Start from ppo's settings for a task that may need to look N steps back."
     add("--long-memory", type=_value, metavar="N", help=recipe)
@@ -197,7 +207,7 @@ def _settings(agents: dict[str, Any]) -> dict[str, dict[str, Field]]:
     found: dict[str, dict[str, Field]] = {}
     for algorithm, cls in agents.items():
         for each in fields(cls.settings_class):
-            if each.metadata["kind"] is not object or each.metadata["words"]:
+            if each.metadata and (each.metadata["kind"] is not object or each.metadata["words"]):
                 found.setdefault(each.name, {})[algorithm] = each
     return found
 

@@ -1,28 +1,30 @@
 """The commands that run many seeds. Their imports are slow, so they wait until they are needed."""
 
 import math
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rnnrl_lessons.cli.commands import Options, UsageError, gathered, named_env
-from rnnrl_lessons.support.files import full_path, quoted
+from rnnrl_lessons.support.files import claim_folder, full_path, quoted, write_atomically
 from rnnrl_lessons.support.settings import suggest
 
 if TYPE_CHECKING:
     from rnnrl_lessons.studies import Study
 
 # A file that was written for `train` may hold these, which mean nothing to a comparison.
-_OF_ONE_RUN = ("out", "seed", "tuned", "eval_every", "eval_episodes", "tensorboard", "progress")
+_OF_ONE_RUN = ("out", "seed", "eval_env", "eval_every", "eval_episodes", "tensorboard", "progress")
 
 
 def study(options: Options) -> None:
-    """Run one of the book's studies, or continue it. With no name, list them."""
-    from rnnrl_lessons.studies import STUDIES, store
+    """Run one of the book's studies, or continue it. With no name, list them, or show --out."""
+    from rnnrl_lessons.studies import STUDIES, stored, table
 
     name, scale = options["name"], options["scale"]
+    if name is None and "out" in options:
+        print(table(stored(options["out"]), options["out"]))
+        return
     if name is None:
         for name, each in STUDIES.items():
             print(f"{name:12}{len(each.arms):3} arms  {each.question}")
@@ -32,24 +34,12 @@ def study(options: Options) -> None:
     if type(scale) not in (int, float) or not 0 < scale < math.inf:
         raise ValueError(f"--scale must be a number above 0, such as 0.1. Got {scale!r}.")
     out = options.get("out", "studies" if scale == 1 else f"studies-{scale}")
-    today = STUDIES[name].scaled(scale)
-    held = store.held(today, out)
-    added = [arm.name for arm in today.arms if not store.read(arm, out, None)]
-    if held is not today:
-        print(
-            f"{quoted(out)} holds this study as an earlier release had it, and stays so. Today's "
-            f"would add {len(added)} arm(s): {', '.join(added)}. To run it, give a new --out.\n"
-        )
-    elif 0 < len(added) < len(today.arms):
-        print(f"Adding {len(added)} arm(s) to {quoted(out)}: {', '.join(added)}.\n")
-    _run_and_report(held, name, out, options)
+    _run_and_report(STUDIES[name].scaled(scale), name, out, options)
 
 
 def compare(options: Options) -> None:
     """Find out whether a task needs memory: train PPO with none, a stack and an LSTM."""
     from rnnrl_lessons import studies
-    from rnnrl_lessons.studies import store
-    from rnnrl_lessons.studies.contents import digest
 
     workers = {
         key: options.pop(key) for key in options.keys() & {"out", "seeds", "jobs", "scheduler"}
@@ -65,17 +55,8 @@ def compare(options: Options) -> None:
     chosen = studies.comparison(
         named_env(env), settings.pop("steps", 50_000), env_kwargs, **settings
     )
-    words = [env, *(f"{k}={v}" for k, v in sorted(env_kwargs.items())), chosen.arms[0].steps]
-    name = re.sub(r"[^\w.=]+", "-", " ".join(map(str, words)))[:120]
-    if settings:
-        name += f"-{digest(sorted(settings.items()))[4:10]}"
-    options = workers
-    out = options.get("out", f"runs/compare-{name}")
-    if stored := sum(not row["error"] for arm in chosen.arms for row in store.read(arm, out)):
-        print(
-            f"Using {stored} run(s) from {quoted(out)}. If the task has changed, give a new --out."
-        )
-    _run_and_report(chosen, "compare", out, options, studies.verdict)
+    out = workers.get("out") or claim_folder("compare")  # the task's code may have changed since
+    _run_and_report(chosen, "compare", out, workers, studies.verdict)
 
 
 def _run_and_report(
@@ -86,12 +67,13 @@ def _run_and_report(
 
     warnings.filterwarnings("ignore", r"\d+ run\(s\) failed")  # they are listed below
     shown, out = out, str(full_path(out))
+    again = f"The same command, with --out {quoted(shown)},"
     where = {key: options.get(key) for key in ("jobs", "scheduler")}
     before = [store.read(arm, out) for arm in chosen.arms]
     try:
         studies.run(chosen, out, options["seeds"], **where)
     except KeyboardInterrupt as error:
-        error.add_note(f"The finished runs are in {quoted(shown)}. The same command continues.")
+        error.add_note(f"The finished runs are stored. {again} continues.")
         raise
     print(chosen.question, "Interquartile means, with 95% intervals.", sep="\n")
     for panel in chosen.panels.values():
@@ -102,8 +84,9 @@ def _run_and_report(
         print(f"\n{verdict(chosen, out)}")
     plot = Path(out, f"{name}.png")
     if not plot.exists() or before != [store.read(arm, out) for arm in chosen.arms]:
-        studies.plot(list(chosen.panels.values()), out).savefig(plot, dpi=150)
+        figure = studies.plot(list(chosen.panels.values()), out)
+        write_atomically(plot, lambda file: figure.savefig(file, format="png", dpi=150))
     print(f"\nThe plot is {Path(shown, plot.name)}.")
     if failed := studies.failures(chosen, out):
         print(*(f"Failed: {line}" for line in failed), sep="\n")
-        raise ChildProcessError(f"{len(failed)} run(s) failed. The same command tries them again.")
+        raise ChildProcessError(f"{len(failed)} run(s) failed. {again} tries them again.")

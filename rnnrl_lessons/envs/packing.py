@@ -3,14 +3,13 @@
 Those parts are packed behind the observation, so buffers store them without knowing of them.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from rnnrl_lessons.envs.batches import column, naming
 from rnnrl_lessons.envs.spaces import LARGEST, Observations, spaces_of
 
 
@@ -45,7 +44,7 @@ class Packer:
         self.packed_space = alone = observations.packed_space
         self._bytes = np.zeros(alone.shape, alone.dtype).nbytes
         if mask_key or critic_key:
-            length = self._bytes + 4 * critic_size + self.mask_size
+            length = self._bytes + 8 * critic_size + self.mask_size
             self.packed_space = gym.spaces.Box(0, 1, (length,), np.uint8)
 
     def check(self, env: Any) -> None:
@@ -78,20 +77,28 @@ class Packer:
         what: str = "column",
     ) -> np.ndarray:
         """`pack` for a batch, with `terminated` `[B]`: `[B, P]`. An error names its `what`."""
-        B, keys = len(terminated), (self.mask_key, self.critic_key)
-        with suppress(ValueError, TypeError, KeyError, IndexError):
-            together = self.observations.pack(observations, (B,))
-            if not any(keys):
-                return together
-            if all((info.get(f"_{key}", True) | terminated).all() for key in keys):
-                return self._with_info(together, observations, info, ~terminated, playing)
-        # One at a time is slow, but takes any form, and finds the one at fault.
-        packed = []
-        for i, ended in enumerate(terminated):
-            with naming(f"{what} {i}"):
-                one = column(observations, i, B)
-                packed.append(self.pack(one, self.info_of(info, i, B), ended, playing))
-        return np.stack(packed)
+        B = len(terminated)
+
+        def one_by_one() -> np.ndarray:
+            packed = []
+            for i, ended in enumerate(terminated):
+                with naming(f"{what} {i}"):
+                    one = column(observations, i, B)
+                    packed.append(self.pack(one, self.info_of(info, i, B), ended, playing))
+            return np.stack(packed)
+
+        keys = [key for key in (self.mask_key, self.critic_key) if key in info]
+        in_every_column = all((info.get(f"_{key}", True) | terminated).all() for key in keys)
+        if not in_every_column or any(map(_is_ragged, [observations, *map(info.get, keys)])):
+            return one_by_one()
+        try:
+            packed = self.observations.pack(observations, (B,))
+            if not (self.mask_key or self.critic_key):
+                return packed
+            return self._with_info(packed, observations, info, ~terminated, playing)
+        except (ValueError, TypeError):
+            one_by_one()  # raises it again, with the place of the fault
+            raise
 
     def info_of(self, info: dict, index: int, count: int) -> dict:
         """What we read of one column's info. Gymnasium flags those that have a key in `_key`."""
@@ -103,7 +110,7 @@ class Packer:
         self, packed: np.ndarray, observation: Any, info: Any, live: np.ndarray, playing: bool
     ) -> np.ndarray:
         """`[..., P]`. The info is read where `live` `[...]` is true, of one step or of a batch."""
-        critic = np.zeros((*live.shape, self.critic_size), np.float32)
+        critic = np.zeros((*live.shape, self.critic_size))
         forbidden = np.zeros((*live.shape, self.mask_size), bool)
         if self.critic_key and live.any() and not playing:
             critic[live] = critic_inputs(info, self.critic_key, self.critic_size, live)
@@ -117,10 +124,10 @@ class Packer:
         """`[..., P]` to packed observations, the critic's inputs, and 1 for forbidden actions."""
         if not (self.mask_key or self.critic_key):
             return packed, packed[..., :0], packed[..., :0]
-        parts = np.split(packed, [self._bytes, self._bytes + 4 * self.critic_size], axis=-1)
+        parts = np.split(packed, [self._bytes, self._bytes + 8 * self.critic_size], axis=-1)
         observations, critic, forbidden = map(np.ascontiguousarray, parts)
         dtype: Any = self.observations.packed_space.dtype
-        return observations.view(dtype), critic.view(np.float32), forbidden
+        return observations.view(dtype), critic.view(np.float64), forbidden
 
     def _allowed(self, given: Any, live: np.ndarray) -> np.ndarray:
         """`[live steps, actions.size]`, from a flag for each value of each part of the action."""
@@ -144,30 +151,15 @@ class Packer:
         return reduce(lambda a, b: (a[:, :, None] & b[:, None]).reshape(len(a), -1), each)
 
 
-def column(batch: Any, index: int, count: int) -> Any:
-    """One of the `count` members of a batch, whose dicts and tuples hold arrays."""
-    if isinstance(batch, dict):
-        return {key: column(part, index, count) for key, part in batch.items()}
-    if isinstance(batch, tuple) and not isinstance(batch[0], str):
-        return tuple(column(part, index, count) for part in batch)
-    if not hasattr(batch, "__len__") or len(batch) != count:
-        raise ValueError(
-            f"A batch of {count} was expected, but a part has shape {np.shape(batch)}."
-        )
-    return batch[index]
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Say where a refusal arose."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"In {place}: {error}") from None
+def _is_ragged(batch: Any) -> bool:
+    """Whether some part is a list of separate members, and not one array of numbers."""
+    if isinstance(batch, dict | tuple):
+        return any(map(_is_ragged, batch.values() if isinstance(batch, dict) else batch))
+    return not isinstance(batch, np.ndarray) or batch.dtype == object
 
 
 def critic_inputs(info: Any, key: str, size: int | None = None, live: Any = True) -> np.ndarray:
-    """`info[key]`, checked: float32 `[live steps, size]`."""
+    """`info[key]`, checked: `[live steps, size]`."""
     values = _numbers(given := entry(info, "critic_info", key), live)
     if not values.size or values[0].size != (size or values[0].size):
         raise ValueError(
@@ -176,7 +168,7 @@ def critic_inputs(info: Any, key: str, size: int | None = None, live: Any = True
         )
     if not abs(values).max() <= LARGEST:
         raise ValueError(f"The environment gave NaN or infinity in info[{key!r}]: {given!r}.")
-    return values.astype(np.float32).reshape(len(values), -1)
+    return values.reshape(len(values), -1)
 
 
 def entry(info: Any, setting: str, key: str) -> Any:

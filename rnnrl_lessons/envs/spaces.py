@@ -23,13 +23,14 @@ class Observations:
 
     Attributes:
         size: The length of a flattened observation.
+        dtype: Of a flattened observation: float32, unless that would round a Box's numbers.
         continuous: `[size]`, true on the entries that come from a Box.
         images: The place in a flattened observation, and the shape, of each image.
         packed_space: The shape and dtype of a packed observation.
     """
 
-    def __init__(self, space: spaces.Space, image_axes: int = 4) -> None:
-        self.space = space
+    def __init__(self, space: spaces.Space, quirks: tuple[str, ...] = ()) -> None:
+        self.space, image_axes = space, 3 if "flat_stacks" in quirks else 4
         self.leaves = list(_leaves(space, ()))
         self.images: list[tuple[slice, Any]] = []
         self.size, sizes = 0, []
@@ -46,6 +47,8 @@ class Observations:
             sizes.append(size)
             self.size += size
         self.continuous = np.repeat([isinstance(x, spaces.Box) for _, x in self.leaves], sizes)
+        boxes = [leaf.dtype for _, leaf in self.leaves if isinstance(leaf, spaces.Box)]
+        self.dtype = np.result_type(np.float32, *([] if "float32" in quirks else boxes))
         self._box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
         self._values = range(0)
         if isinstance(space, spaces.Discrete):
@@ -83,13 +86,13 @@ class Observations:
         )
 
     def flatten(self, packed: np.ndarray) -> np.ndarray:
-        """`[..., P]` to float32 `[..., size]`, with discrete values one-hot."""
+        """`[..., P]` to `[..., size]`, with discrete values one-hot."""
         if len(self.leaves) == 1:
-            return _flatten_leaf(packed, self.leaves[0][1])
+            return _flatten_leaf(packed, self.leaves[0][1], self.dtype)
         parts, at = [], 0
         for (_, leaf), (length, dtype) in zip(self.leaves, self._stored):
             raw = packed[..., at : (at := at + length * dtype.itemsize)]
-            parts.append(_flatten_leaf(np.ascontiguousarray(raw).view(dtype), leaf))
+            parts.append(_flatten_leaf(np.ascontiguousarray(raw).view(dtype), leaf, self.dtype))
         return np.concatenate(parts, axis=-1)
 
 
@@ -269,11 +272,11 @@ def _pack_leaf(value: Any, path: tuple, leaf: Any, batch: tuple[int, ...]) -> np
     return array
 
 
-def _flatten_leaf(values: np.ndarray, leaf: Any) -> np.ndarray:
+def _flatten_leaf(values: np.ndarray, leaf: Any, dtype: np.dtype) -> np.ndarray:
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
         counts, start = choices_of(leaf)
         return _one_hot(values - start, counts.tolist())
-    return values.astype(np.float32)
+    return values.astype(dtype)
 
 
 def _one_hot(indices: np.ndarray, counts: list[int]) -> np.ndarray:

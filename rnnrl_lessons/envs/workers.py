@@ -1,5 +1,7 @@
 """Environments that each have a process."""
 
+import multiprocessing
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,11 +18,17 @@ from rnnrl_lessons.support.seeding import seed_globals
 class Workers(AsyncVectorEnv):
     """Gymnasium's vector of processes, whose exceptions arrive as they were raised."""
 
-    def __init__(self, make: Callable[[], gym.Env], count: int, *spaces: gym.Space) -> None:
-        self._waiting = False
-        makers: list[Any] = [partial(_InWorker, make, *spaces)] * count
-        mode = AutoresetMode.SAME_STEP
-        super().__init__(makers, shared_memory=False, copy=False, autoreset_mode=mode)
+    def __init__(self, make: Callable[[], gym.Env], wrap: Callable, count: int, first: Any) -> None:
+        self._waiting, sample = False, wrap(first)
+        spaces = sample.observation_space, sample.action_space
+        makers: list[Any] = [partial(_InWorker, make, wrap, *spaces)] * count
+        super().__init__(
+            makers,
+            shared_memory=False,
+            copy=False,
+            context=_start_method(),
+            autoreset_mode=AutoresetMode.DISABLED,
+        )
 
     def reset(self, **options: Any) -> Any:
         with self._receiving():
@@ -42,8 +50,7 @@ class Workers(AsyncVectorEnv):
         except (EOFError, BrokenPipeError, ConnectionResetError) as error:
             raise ChildProcessError(
                 f"The connection to an environment's process broke ({error!r}). It may have "
-                "crashed or run out of memory: run without subprocesses to see why. On Windows "
-                'and macOS, a script must call train under `if __name__ == "__main__":`.'
+                "crashed or run out of memory: run without subprocesses to see why."
             ) from error
         self._waiting = False
 
@@ -60,6 +67,15 @@ class Workers(AsyncVectorEnv):
         super().close_extras(timeout, terminate)
 
 
+def _start_method() -> str:
+    """Fork where that is usual. Python's other ways would run the caller's script again."""
+    if multiprocessing.get_start_method() == "fork":
+        return "fork"
+    import joblib.externals.loky  # noqa: F401 (it registers its way)
+
+    return "loky"
+
+
 class _Pickled(Exception):
     """Holds another exception as bytes. Gymnasium itself would lose its arguments and place."""
 
@@ -70,8 +86,8 @@ class _Pickled(Exception):
 class _InWorker(gym.Env):
     """Makes the real environment at its first reset, when there is a way to report a failure."""
 
-    def __init__(self, make: Callable[[], gym.Env], *spaces: gym.Space) -> None:
-        self.make, (self.observation_space, self.action_space) = make, spaces
+    def __init__(self, make: Callable[[], gym.Env], wrap: Callable, *spaces: gym.Space) -> None:
+        self.make, self.wrap, (self.observation_space, self.action_space) = make, wrap, spaces
         self.metadata = {}
         self.env: Any = None
 
@@ -79,7 +95,8 @@ class _InWorker(gym.Env):
         with _sending_errors():
             if self.env is None:
                 seed_globals(seed or 0)  # forked processes would all draw the same numbers
-                self.env = self.make()
+                signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's
+                self.env = self.wrap(self.make())
             return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
@@ -88,7 +105,7 @@ class _InWorker(gym.Env):
 
     def close(self) -> None:
         if self.env is not None:
-            self.env.close()
+            self.env.env.close()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from rnnrl_lessons.agents.player import Player
-from rnnrl_lessons.envs.stepping import checked_reset, checked_step
+from rnnrl_lessons.envs.checking import checked_reset, checked_step
 from rnnrl_lessons.figures.style import INK
 
 _MARGIN = 30

@@ -23,12 +23,14 @@ def learning_curves(
         ax: Draw here, and not in a new figure.
     """
     ax = ax or subplots()[1]
-    lines, labels = ax.get_legend_handles_labels()
+    (lines, labels), quantity = ax.get_legend_handles_labels(), "return while training"
     for label, given in runs.items():
         seeds = given if isinstance(given, Sequence) else [given]
         histories: list[Any] = [getattr(run, "history", run) for run in seeds]
         if not all(len(history["step"]) for history in histories):
             raise ValueError(f"{label!r} has no finished episode to plot. Train it for longer.")
+        if not all("length" in history for history in histories):
+            quantity = "return"  # these are not training episodes, but evaluations or the like
         edges = np.linspace(0, max(max(history["step"]) for history in histories), bins + 1)
         means = np.ma.stack([_binned(history, edges) for history in histories])
         seen = means.count(0) > 0
@@ -38,7 +40,7 @@ def learning_curves(
         if len(seeds) > 1:
             low, high = means.min(0), means.max(0)
             ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    label_curves(ax, lines, labels, "return while training", title)
+    label_curves(ax, lines, labels, quantity, title)
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure

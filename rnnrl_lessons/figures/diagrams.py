@@ -157,7 +157,7 @@ def loop_steps(inputs: Tensor, starts: Tensor) -> dict[str, Figure]:
 
 def _numbered(steps: _Steps, starts: Tensor, length: int) -> RolloutBatch:
     numbered: dict[str, Any] = {field.name: steps.numbers for field in fields(Rollout)}
-    numbered.update(starts=starts, states={}, acted=None)
+    numbered.update(starts=starts, states={}, acted=torch.ones_like(starts))
     return to_sequences(Rollout(**numbered), steps.numbers, length)
 
 

@@ -10,6 +10,7 @@ Acting is the same call with `T = 1`.
 
 from collections.abc import Callable
 
+import torch
 from torch import nn
 
 from rnnrl_lessons.memories.base import Memory, NoMemory
@@ -45,7 +46,7 @@ def make_memory(
             "pass its class, or `lambda input_size, hidden_size: ...`."
         )
     if callable(kind):
-        module = kind(input_size, hidden_size)
+        module = kind(input_size, hidden_size).to(torch.get_default_device())
         return module if isinstance(module, Memory) else Recurrent(input_size, module)
     if kind == "none":
         return NoMemory(input_size)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rnnrl_lessons.memories.base import Memory
+from rnnrl_lessons.memories.one_step import is_one_plain_step, one_step
 from rnnrl_lessons.unrolling import unroll
 
 
@@ -29,8 +30,8 @@ class Recurrent(Memory):
             _warn_of_own_first_state(rnn, input_size, state)
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        if len(inputs) == 1 and self._is_plain_step(inputs, state, starts):
-            return self._step(inputs, state, starts)
+        if is_one_plain_step(self.rnn, inputs, state, starts):  # the same numbers, but sooner
+            return one_step(self.rnn, inputs, state, starts)
         # [B, layers * hidden] to [layers, B, hidden] needs a transpose. A reshape mixes columns.
         parts = tuple(
             torch.stack(part.chunk(layers, dim=1))
@@ -40,30 +41,6 @@ class Recurrent(Memory):
         parts = final if len(parts) > 1 else (final,)
         state = torch.cat([layer for part in parts for layer in part.unbind()], dim=1)
         return torch.cat([inputs, outputs], dim=-1), state
-
-    def _is_plain_step(self, inputs: Tensor, state: Tensor, starts: Tensor) -> bool:
-        """torch's own LSTM or GRU, and inputs and starts of the right shapes and types."""
-        rnn: Any = self.rnn
-        return (
-            type(rnn) in (nn.LSTM, nn.GRU)
-            and not (rnn._forward_hooks or rnn._forward_pre_hooks or rnn.proj_size or rnn.dropout)
-            and inputs.shape == (*starts.shape, rnn.input_size)
-            and starts.shape == (1, state.shape[0])
-            and (starts.dtype, inputs.dtype) == (torch.bool, state.dtype)
-        )
-
-    def _step(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """Acting: torch's cell functions take a fraction of the module's time for one step."""
-        rnn: Any = self.rnn
-        x, layers = inputs[0], rnn.num_layers
-        parts = list(state.masked_fill(starts.T, 0).chunk(sum(self._layers), dim=1))
-        for i, weights in enumerate(rnn.all_weights):
-            if type(rnn) is nn.LSTM:
-                x, parts[layers + i] = torch.lstm_cell(x, parts[i::layers], *weights)
-            else:
-                x = torch.gru_cell(x, parts[i], *weights)
-            parts[i] = x
-        return torch.cat([inputs, x[None]], dim=-1), torch.cat(parts, dim=1)
 
 
 @torch.no_grad()

@@ -7,9 +7,8 @@ import torch
 from gymnasium import spaces
 
 from rnnrl_lessons.agents import AGENTS, Agent, agent_class
-from rnnrl_lessons.envs.spaces import Observations
 
-_COUNTERS = ("progress", "updates", "skipped", "steps_seen")
+_COUNTERS = ("progress", "updates", "skipped", "steps_seen", "taught")
 _ACTING = ("build", "make_trunk", "make_head", "advance", "act", "choose", "policy")
 
 
@@ -44,24 +43,6 @@ def capture(agent: Agent, to_train: bool = True) -> dict[str, Any]:
     return data
 
 
-def upgrade_format_1(data: dict[str, Any]) -> None:
-    """It kept the statistics beside the weights, and found an image's channels by another rule."""
-    largest = torch.tensor(data.pop("largest_reward"), dtype=torch.float64)
-    data["weights"]["statistics.largest_reward"] = largest
-    for name in ("observation", "return"):
-        for part, value in zip(("count", "mean", "variance"), data.pop(f"{name}_moments")):
-            data["weights"][f"statistics.{name}_{part}"] = torch.as_tensor(value)
-    if Observations(_to_space(data["observation_space"]), image_axes=3).images:
-        data["settings"].setdefault("channels", "fewest")
-
-
-def upgrade_format_2(data: dict[str, Any]) -> None:
-    """It gave a stack of colour images no CNN, and did not note frozen weights."""
-    space, data["frozen"] = _to_space(data["observation_space"]), []
-    if Observations(space).images != Observations(space, image_axes=3).images:
-        data["settings"]["image_axes"] = 3
-
-
 def restore(
     data: dict[str, Any],
     algorithm: type[Agent] | None,
@@ -83,8 +64,8 @@ def restore(
         )
     with torch.random.fork_rng([]):
         agent = agent_class(algorithm or data["algorithm"])(
-            _to_space(data["observation_space"]),
-            _to_space(data["action_space"]),
+            to_space(data["observation_space"]),
+            to_space(data["action_space"]),
             **data["settings"],
             **functions,
         ).to(device)
@@ -99,6 +80,11 @@ def restore(
         if name in data["frozen"]:
             weights.requires_grad_(False)
     if to_train:
+        if "optimizer" not in data:
+            raise ValueError(
+                "This file holds an agent to play, and no optimiser to go on with. Start a new "
+                "run from it, with init= or --init."
+            )
         agent.optimizer.load_state_dict(data["optimizer"])
         for buffer in agent.buffers_to_store():
             buffer.load_state_dict(data["replay"])
@@ -149,7 +135,7 @@ def _from_space(space: Any) -> list:
     raise ValueError(f"A checkpoint cannot hold the space {space}. Use FlattenObservation.")
 
 
-def _to_space(data: list) -> spaces.Space:
+def to_space(data: list) -> spaces.Space:
     match data:
         case ["Box", low, high]:
             return spaces.Box(low.numpy(), high.numpy(), dtype=low.numpy().dtype)
@@ -162,5 +148,5 @@ def _to_space(data: list) -> spaces.Space:
         case ["Text", longest, shortest, characters]:
             return spaces.Text(longest, min_length=shortest, charset=characters)
         case ["Dict", parts]:
-            return spaces.Dict([(key, _to_space(part)) for key, part in parts])
-    return (spaces.Tuple if data[0] == "Tuple" else spaces.OneOf)(map(_to_space, data[1]))
+            return spaces.Dict([(key, to_space(part)) for key, part in parts])
+    return (spaces.Tuple if data[0] == "Tuple" else spaces.OneOf)(map(to_space, data[1]))

@@ -80,11 +80,13 @@ class _OneStep(nn.Module):
         (S, A), state = self.sizes, given["state"]
         memory, last_action, begun = state[:, :S], state[:, S : S + A], state[:, -1:] > 0
         leaves = [leaf for _, leaf in agent.observations.leaves]
-        flat = torch.cat([_flattened(x, leaf) for x, leaf in zip(tensors, leaves)], dim=1)
+        shift, scale = torch.tensor(inputs.shift), torch.tensor(inputs.scale)
+        flat = torch.cat(
+            [_flattened(*each).to(shift.dtype) for each in zip(tensors, leaves)], dim=1
+        )
         if inputs.normalize:
-            flat = (flat - torch.tensor(inputs.shift)) * torch.tensor(inputs.scale)
-            flat = flat.clamp(-CLIP, CLIP)
-        parts = [flat, last_action]
+            flat = ((flat - shift) * scale).float().clamp(-CLIP, CLIP)
+        parts = [flat.float(), last_action]
         if inputs.previous_reward:
             reward = given["reward"][:, None]
             parts.append(torch.where(begun, reward.sign() * reward.abs().log1p(), 0))
@@ -130,7 +132,7 @@ def _flattened(values: Tensor, leaf: Any) -> Tensor:
         return _one_hot(
             values.long().reshape(-1, len(counts)) - torch.tensor(start), counts.tolist()
         )
-    return values.float().reshape(-1, spaces.flatdim(leaf))
+    return values.reshape(-1, spaces.flatdim(leaf))
 
 
 def _one_hot(indices: Tensor, counts: list[int]) -> Tensor:

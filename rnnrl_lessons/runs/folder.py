@@ -6,20 +6,29 @@ which alone is enough to restore those. `best.pt` is the best agent so far.
 
 import csv
 import json
-import math
 import time
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from statistics import fmean
 from typing import IO, Any, Self
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from rnnrl_lessons.runs import checkpoints
+from rnnrl_lessons.runs.plan import Plan
 from rnnrl_lessons.runs.run import Run
 from rnnrl_lessons.runs.saving import BEST, CHECKPOINT, header, read_checkpoint, write_file
-from rnnrl_lessons.support.files import as_text, full_path, quoted, unused_name, write_atomically
+from rnnrl_lessons.support.files import (
+    as_text,
+    full_path,
+    lock,
+    quoted,
+    unused_name,
+    write_atomically,
+)
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 LOGS = {
@@ -29,8 +38,8 @@ LOGS = {
 }
 
 
-def resume_command(path: str | Path) -> str:
-    return f"rnnrl train --resume {quoted(path)}"
+def resume_command(path: str | Path, plan: Plan) -> str:
+    return f"rnnrl train --resume {quoted(path)}{plan.flags()}"
 
 
 class Folder(ExitStack):
@@ -42,13 +51,18 @@ class Folder(ExitStack):
         self._files: dict[str, IO[str]] = {}
         self._written = dict.fromkeys(LOGS, 0)
         self._board: Any = None
-        self._best, self._saved_at = -math.inf, time.monotonic()
+        self._plan = Plan()
+        self._best: float | None = None
+        self._saved_at = time.monotonic()
         try:
-            self.enter_context(FileLock(path / ".lock", timeout=0))
+            self.enter_context(lock(path, timeout=0))
         except Timeout:
             raise ValueError(
                 f"Another process is training {path}. Wait for it, or stop it."
             ) from None
+        for name in (CHECKPOINT, BEST, "settings.json"):
+            for left_by_a_kill in path.glob(f"{name}.*.partial"):
+                left_by_a_kill.unlink()
 
     @classmethod
     def create(cls, out: str | Path, run: Run) -> Self:
@@ -59,7 +73,7 @@ class Folder(ExitStack):
         if path.is_file() or set(path.glob("*")) - leftovers:
             raise FileExistsError(
                 f"{out} already exists, and a run never overwrites anything. Choose a new folder, "
-                f"or continue a run there with `{resume_command(out)}`."
+                f"or continue a run there with `{resume_command(out, run.plan)}`."
             )
         path.mkdir(parents=True, exist_ok=True)
         return cls(path)
@@ -73,16 +87,22 @@ class Folder(ExitStack):
 
     def begin(self, run: Run) -> None:
         """Make every file agree with `run`. Rows from after its checkpoint go."""
-        if (self.path / BEST).exists():  # it may be newer than the checkpoint
-            try:
-                self._best = read_checkpoint(self.path / BEST)["return"]
-            except (KeyError, ValueError):
-                self.set_best_aside("is damaged, or was not written by this run")
+        self._plan = run.plan
+        self._best = self.best_score()  # it may be newer than the checkpoint
         if not (self.path / CHECKPOINT).exists():
             self.save(run)
         with self._writing():
             self._open_logs(run)
         self.log(run)
+
+    def best_score(self) -> float | None:
+        """What `best.pt` earned, if there is a sound one."""
+        if (self.path / BEST).exists():
+            try:
+                return read_checkpoint(self.path / BEST)["return"]
+            except (KeyError, ValueError):
+                self.set_best_aside("is damaged, or was not written by this run")
+        return None
 
     def set_best_aside(self, why: str) -> None:
         """Keep `best.pt` under another name, so that the best score starts again."""
@@ -95,11 +115,14 @@ class Folder(ExitStack):
         text = json.dumps({**header(run.plan), **checkpoints.describe(run.agent)}, indent=2)
         write_atomically(self.path / "settings.json", lambda file: file.write(f"{text}\n".encode()))
         for log, name in LOGS.items():
-            self._files[log] = (self.path / name).open("w", newline="", encoding="utf-8")
+            (self.path / name).unlink(missing_ok=True)  # it may be a link to a file elsewhere
+            self._files[log] = (self.path / name).open("x", newline="", encoding="utf-8")
             self.callback(_close_quietly, self._files[log])
             csv.writer(self._files[log]).writerow(getattr(run, log))
         if run.plan.tensorboard:  # purge_step=0 hides older events, and all are written again
-            self._board = _board_writer()(self.path / "tensorboard", purge_step=0)
+            if (board := self.path / "tensorboard").is_symlink():
+                board.unlink()
+            self._board = _board_writer()(board, purge_step=0)
             self.callback(self._board.close)
 
     def log(self, run: Run) -> None:
@@ -113,10 +136,17 @@ class Folder(ExitStack):
             with self._writing():
                 csv.writer(file).writerows([as_text(cell) for cell in row] for row in rows)
                 file.flush()
-            for step, *cells in rows if self._board else ():
-                named = [cells] if log == "diagnostics" else zip(list(table)[1:], cells)
-                for name, value in named:
-                    self._board.add_scalar(f"{log}/{name}", value, step)
+            if self._board:
+                self._add_to_board(log, list(table)[1:], rows)
+
+    def _add_to_board(self, log: str, names: list[str], rows: list[tuple]) -> None:
+        """TensorBoard keeps one value for each step, so episodes that end together are averaged."""
+        values: dict[tuple[str, int], list[float]] = {}
+        for step, *cells in rows:
+            for name, value in [cells] if log == "diagnostics" else zip(names, cells):
+                values.setdefault((name, step), []).append(value)
+        for (name, step), together in values.items():
+            self._board.add_scalar(f"{log}/{name}", fmean(together), step)
 
     def keep_up(self, run: Run, save_now: bool) -> None:
         """Append to the logs, and write a checkpoint if asked to, or if the last one is old."""
@@ -126,18 +156,30 @@ class Folder(ExitStack):
             self._saved_at = time.monotonic()
 
     def save(self, run: Run) -> None:
-        data = {
-            **header(run.plan),
-            "step": run.step,
-            "logs": {log: getattr(run, log) for log in LOGS},
-            "agent": checkpoints.capture(run.agent),
-        }
+        """Steps that wait to be learned from are not kept, so they are not counted or logged."""
+        step, logs = run.step - run.agent.pending, {}
+        for log in LOGS:
+            table = getattr(run, log)
+            kept = bisect_right(table["step"], step)
+            logs[log] = {name: column[:kept] for name, column in table.items()}
+        agent = checkpoints.capture(run.agent)
+        data = {**header(run.plan), "step": step, "logs": logs, "agent": agent}
         with self._writing():
             write_file(self.path / CHECKPOINT, data)
 
+    @contextmanager
+    def saving_if_interrupted(self, run: Run) -> Iterator[None]:
+        """Ctrl-C writes a checkpoint, and says how to go on from it."""
+        try:
+            yield
+        except KeyboardInterrupt as error:
+            self.save(run)
+            error.add_note(f"Continue with `{resume_command(self.path, run.plan)}`.")
+            raise
+
     def keep_if_best(self, run: Run, score: float) -> None:
         """Save the agent that has just earned `score`, unless an earlier one earned more."""
-        if score >= self._best:
+        if self._best is None or score >= self._best:
             self._best, agent = score, checkpoints.capture(run.agent, to_train=False)
             data = {**header(run.plan), "step": run.step, "return": score, "agent": agent}
             with self._writing():
@@ -151,7 +193,7 @@ class Folder(ExitStack):
         except OSError as error:
             remedy = "start again"
             if (self.path / CHECKPOINT).exists():
-                remedy = f"continue from the last checkpoint with `{resume_command(self.path)}`"
+                remedy = f"continue with `{resume_command(self.path, self._plan)}`"
             raise OSError(
                 f"Cannot write into {self.path}: {error}. If the disk is full, make room, then "
                 f"{remedy}."

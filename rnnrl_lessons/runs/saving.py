@@ -1,6 +1,7 @@
 """The file that holds an agent, or a whole run: writing it, and reading it in any format."""
 
 import copy
+import errno
 import platform
 import zipfile
 from importlib.metadata import version
@@ -11,10 +12,11 @@ import torch
 
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.runs import checkpoints
-from rnnrl_lessons.runs.run import Plan, Run
+from rnnrl_lessons.runs.migrations import FORMAT, upgrade
+from rnnrl_lessons.runs.plan import Plan
+from rnnrl_lessons.runs.run import Run
 from rnnrl_lessons.support.files import full_path, write_atomically
 
-FORMAT = 3
 CHECKPOINT, BEST = "checkpoint.pt", "best.pt"
 
 
@@ -36,8 +38,6 @@ def load(
     path: str | Path, *, algorithm: type[Agent] | None = None, device: str = "cpu", **functions: Any
 ) -> Agent:
     """Load an agent, ready to play. The file holds data, and no code.
-
-    Before torch 2.10, a crafted file could run code all the same: load only those that you trust.
 
     Args:
         path: A run's folder, its `checkpoint.pt` or `best.pt`, or a file that `save` wrote.
@@ -75,15 +75,18 @@ def read_checkpoint(path: str | Path, with_replay: bool = False) -> dict[str, An
     try:
         data = _read(file, with_replay)
         found = int(data["format"])
-        if found <= FORMAT and not {"plan", "agent"} <= data.keys():
-            raise KeyError("a part is missing")
-        if found == 1:
-            checkpoints.upgrade_format_1(data["agent"])
-        if found <= 2:
-            checkpoints.upgrade_format_2(data["agent"])
-    except PermissionError:
-        raise
+        if found <= FORMAT:
+            if found < 1 or not {"plan", "agent"} <= data.keys():
+                raise KeyError("a part is missing")
+            upgrade(data)
     except Exception as error:  # a damaged file can fail in any way at all
+        if isinstance(error, MemoryError) or "allocate memory" in str(error).lower():
+            raise MemoryError(
+                f"There is not enough free memory to read {file}. Close other programs, or raise "
+                "the limit on memory."
+            ) from error
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # the fault is the disk's, or its permissions'
         raise ValueError(
             f"{file} is damaged, or is not a checkpoint of this library ({type(error).__name__}). "
             "Restore it from a copy, or train again into a new folder."
@@ -99,17 +102,22 @@ def read_checkpoint(path: str | Path, with_replay: bool = False) -> dict[str, An
 def _read(file: Path, with_replay: bool) -> Any:
     """torch tests no checksums, so read every member of its zip, which does.
 
-    Playing needs no replay, which may be huge. `capture` puts its tensors last, and they are
-    skipped. The file is mapped, so torch does not read them either.
+    Replay may be huge, so the file is mapped, and is checked a piece at a time. Playing needs no
+    replay: `capture` puts its tensors last, and they are skipped.
     """
-    data = torch.load(file, map_location="cpu", weights_only=True, mmap=not with_replay)
-    skipped = {} if with_replay else data.get("agent", {}).pop("replay", {})
+    data = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+    replay = data.get("agent", {}).pop("replay", {})
     with zipfile.ZipFile(file) as archive:
         tensors = [name for name in archive.namelist() if name.split("/")[-2] == "data"]
-        unread = set(tensors[len(tensors) - len(skipped) :])
+        unread = set() if with_replay else set(tensors[len(tensors) - len(replay) :])
         for name in set(archive.namelist()) - unread:
-            archive.read(name)
-    return data if with_replay else copy.deepcopy(data)  # nothing may keep the file mapped
+            with archive.open(name) as member:
+                while member.read(2**20):
+                    pass
+    data = copy.deepcopy(data)  # nothing that lasts may keep the file mapped
+    if with_replay and replay:
+        data["agent"]["replay"] = replay
+    return data
 
 
 def write_file(file: Path, data: dict[str, Any]) -> None:

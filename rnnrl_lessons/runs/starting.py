@@ -10,14 +10,18 @@ from gymnasium.vector import VectorEnv
 
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.agents.sizing import check_fits
-from rnnrl_lessons.envs.batched import to_numpy
-from rnnrl_lessons.envs.packing import column, critic_inputs
+from rnnrl_lessons.envs.batches import column, to_numpy
+from rnnrl_lessons.envs.checking import checked_reset
+from rnnrl_lessons.envs.making import env_seeds
+from rnnrl_lessons.envs.packing import critic_inputs
 from rnnrl_lessons.envs.spaces import Observations, spaces_of
-from rnnrl_lessons.envs.stepping import checked_reset, env_seeds
 from rnnrl_lessons.runs.run import Run
 from rnnrl_lessons.runs.saving import load, read_checkpoint
 
 Init = str | Path | Run | Agent
+
+CRITIC_FIRST = 0.2
+"""The setting for an actor that has learned, beside a critic that has not."""
 
 _CRITIC_SETTINGS = ("critic", "critic_info", "critic_info_size")
 _CRITIC_WEIGHTS = ("trunks.critic.", "value_head.", "q_heads.", "target_", "statistics.critic_")
@@ -28,27 +32,31 @@ def new_agent(
     cls: type[Agent], env: gym.Env, settings: dict[str, Any], seed: int, steps: int = 0
 ) -> Agent:
     """An agent for `env`. If it could not train for `steps`, it is refused before it is built."""
-    return _built(cls, spaces_of(env), env, settings, seed, steps)
+    return _built(cls, spaces_of(env), env, {}, settings, seed, steps)
 
 
 def _built(
-    cls: type[Agent], spaces: tuple, env: gym.Env, settings: dict[str, Any], seed: int, steps: int
+    cls: type[Agent],
+    spaces: tuple,
+    env: gym.Env,
+    inherited: dict[str, Any],
+    given: dict[str, Any],
+    seed: int,
+    steps: int,
 ) -> Agent:
-    if isinstance(env, VectorEnv):
-        settings = settings | {"n_envs": env.num_envs}
+    settings = inherited | given
+    if isinstance(env, VectorEnv):  # it has the columns that it has
+        meant_for = settings if "n_envs" in given else settings | {"n_envs": env.num_envs}
+        settings = settings | cls.settings_class.of(meant_for).for_columns(env.num_envs)
     checked = cls.settings_class.of(settings)
-    check_fits(checked, Observations(spaces[0], checked.image_axes), steps)
-    if (key := getattr(checked, "critic_info", None)) and not settings.get("critic_info_size"):
+    check_fits(checked, Observations(spaces[0], checked.quirks), steps)
+    key, size = checked.critic_extras
+    if key and not size:
         _, info = checked_reset(env, seed=env_seeds(seed, 1, purpose=0)[0])
         if isinstance(env, VectorEnv) and key in info:
             info = {key: column(to_numpy(info[key]), 0, env.num_envs)}
         settings = {**settings, "critic_info_size": critic_inputs(info, key).size}
     return cls(*spaces, **settings)
-
-
-def critic_first(cls: type[Agent]) -> dict[str, float]:
-    """The setting for an actor that has learned, beside a critic that has not."""
-    return {"critic_first": 0.2} if hasattr(cls.settings_class, "critic_first") else {}
 
 
 def agent_of(init: Init, cls: type[Agent], settings: dict[str, Any]) -> Agent:
@@ -84,8 +92,11 @@ def copied_agent(
         inherited["critic_info_size"] = None
     if old.updates:  # its critic has had its turn
         inherited.pop("critic_first", None)
+    if "exploration" in inherited:  # it has done its share of random play
+        inherited["exploration"] = 0
     spaces = old.observations.space, old.actions.space
-    agent = _built(cls, spaces, env, inherited | settings, seed, steps)
+    agent = _built(cls, spaces, env, inherited, settings, seed, steps)
+    agent.taught = True
 
     changes, fresh = _changes(old, agent), [*_REWARD_STATISTICS]
     fresh += [
@@ -108,7 +119,7 @@ def copied_agent(
         print("The critic's settings have changed, so the actor is copied and the critic is new.")
         fresh += _CRITIC_WEIGHTS
         if "critic_first" not in settings:
-            agent.settings = replace(agent.settings, **critic_first(cls))
+            agent.settings = replace(agent.settings, critic_first=CRITIC_FIRST)
     _copy_weights(old, agent, tuple(fresh))
     return agent
 

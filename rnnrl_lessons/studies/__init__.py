@@ -6,6 +6,7 @@ from rnnrl_lessons.studies.comparing import comparison, verdict
 from rnnrl_lessons.studies.intervals import difference, iqm
 from rnnrl_lessons.studies.reports import failures, findings, plot, scores, stale, stored, table
 from rnnrl_lessons.studies.running import run
+from rnnrl_lessons.studies.store import record
 
 __all__ = [
     "STUDIES",
@@ -19,6 +20,7 @@ __all__ = [
     "findings",
     "iqm",
     "plot",
+    "record",
     "run",
     "scores",
     "stale",

@@ -1,15 +1,15 @@
 """The book's six studies. Anything not set here is the library's general default.
 
-Every arm that `_arm` makes is tuned on three seeds, with a grid of rates that widens. The first
-release asked the same questions of other arms. They stay here, so that its folders still open.
+Every arm that `_arm` makes is tuned on three seeds, with a grid of rates that widens.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rnnrl_lessons.studies import measures, memory_map, variants
+from rnnrl_lessons.envs.tasks import Corridor, Echo
+from rnnrl_lessons.recipes import long_memory
+from rnnrl_lessons.studies import measures, variants
 from rnnrl_lessons.studies.arms import Arm, Contrast, Panel, Study
 
 _RETURNS = ("return", "training_return")
@@ -52,10 +52,10 @@ SAC = _arm(
 )
 
 
-def _maze(make: Callable[..., Arm], name: str, length: int, steps: int) -> Arm:
+def _maze(name: str, length: int, steps: int) -> Arm:
     """An arm that also plays longer mazes. In a "gap", there is no walking to learn."""
     env, settings = (DRQN.env, _BLIND) if name == "gap" else ("rnnrl/TMaze-v0", {})
-    arm = make(f"{name}{length}", "ppo", env, steps, settings, {"length": length})
+    arm = _arm(f"{name}{length}", "ppo", env, steps, settings, {"length": length})
     return replace(arm, episodes=100, measures=(measures.longer_mazes,))
 
 
@@ -185,7 +185,39 @@ def _length(title: str, mazes: list[Arm]) -> Study:
     return Study("How long must a training sequence be, and does it limit the memory?", panels)
 
 
-_TODAY = {
+_BUDGETS = {  # for a task and a gap: the steps, and the numbers in each RNN's state
+    ("fact", 5): (4_000, 64),
+    ("fact", 50): (20_000, 64),
+    ("fact", 200): (50_000, 64),
+    ("stream", 5): (40_000, 64),
+    ("stream", 50): (100_000, 128),
+}
+
+
+def _equal_budgets(task: str, gap: int) -> Panel:
+    """`long_memory`'s settings for the task. A stack or a transformer just reaches the gap."""
+    (steps, state), arms = _BUDGETS[task, gap], {}
+    title, env = ("A stream: Echo", Echo) if task == "stream" else ("One fact: Corridor", Corridor)
+    common = long_memory(
+        gap, "lru" if task == "stream" else "lstm", frames=gap + 1, context=gap + 1
+    )
+    common.pop("learning_rate", None)
+    base = Arm(
+        task, "ppo", env, steps, common, {"length": gap}, (0.003, 0.01, 0.03), 50, widenings=1
+    )
+    units = {"GRU": state, "LSTM": state // 2, "LRU": state // 2, "hybrid": round(state / 5)}
+    for label in ("stack", "GRU", "LSTM", "transformer", "LRU", "hybrid"):
+        arms[label] = base.but(
+            f"equal-{task}{gap}-{label.lower()}",
+            memory=label.lower(),
+            hidden_size=units.get(label, 32),
+            memory_learning_rate=6e-4 if label == "LRU" else None,
+        )
+    contrasts = [Contrast(x, "LSTM", m, 0.05) for x in arms if x != "LSTM" for m in _RETURNS]
+    return Panel(f"{title} of {gap}", (*_RETURNS, "cpu_seconds"), arms, tuple(contrasts))
+
+
+STUDIES = {
     "start-state": _start_state(
         _arm("pole", "ppo", CARTPOLE.env, 32_768, {"critic": "shared"}),
         _arm("corridor10", "ppo", DRQN.env, 14_336, _BLIND, {"length": 10}, episodes=100),
@@ -196,25 +228,11 @@ _TODAY = {
         _arm("swing", "ppo", SAC.env, 49_152, _SWINGING, rates=_LOWER),
         _arm("climb", "ppo", _CAR, 40_960, _CLIMBING, rates=_LOWER, episodes=10),
     ),
-    "critic": _critic(CARTPOLE, _maze(_arm, "walk", 10, 40_960)),
+    "critic": _critic(CARTPOLE, _maze("walk", 10, 40_960)),
     "replay": _replay(),
-    "length": _length("PPO on Corridor", [_maze(_arm, "gap", n, 2048 * n) for n in (5, 10, 20)]),
-    "memory": memory_map.STUDY,
-}
-
-_POLE = Arm("cartpole", "ppo", CARTPOLE.env, 20_480)
-_MAZES = [_maze(Arm, "maze", *size) for size in ((5, 15_360), (10, 25_600), (20, 49_152))]
-_FIRST_RELEASE = {
-    "start-state": _start_state(_POLE, _MAZES[1], "T-maze of 10"),
-    "env-change": _env_change(
-        _POLE,
-        Arm("pendulum", "ppo", SAC.env, 36_864, _SWINGING, rates=(2e-3, 6e-3)),
-        Arm("mountaincar", "ppo", _CAR, 40_960, _CLIMBING, rates=(1e-3, 3e-3), episodes=10),
+    "length": _length("PPO on Corridor", [_maze("gap", n, 2048 * n) for n in (5, 10, 20)]),
+    "memory": Study(
+        "Which memory learns to hold a fact, or a stream, and at what cost?",
+        {f"{task}-{gap}": _equal_budgets(task, gap) for task, gap in _BUDGETS},
     ),
-    "critic": _critic(_POLE, _MAZES[1]),
-    "length": _length("PPO on T-mazes", _MAZES),
-}
-
-STUDIES = _TODAY | {
-    name: replace(_TODAY[name], earlier=(first,)) for name, first in _FIRST_RELEASE.items()
 }

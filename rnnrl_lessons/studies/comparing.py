@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from rnnrl_lessons.agents import PPO
-from rnnrl_lessons.envs.stepping import EnvSource, opened_env
+from rnnrl_lessons.envs.making import EnvSource, opened_env
 from rnnrl_lessons.evaluation import score_of_run
 from rnnrl_lessons.runs import Plan, Run
 from rnnrl_lessons.runs.starting import new_agent
@@ -102,5 +102,5 @@ def _baseline(env: EnvSource, run: Run) -> dict[str, float]:
 def _untrained(env: EnvSource, env_kwargs: dict, settings: dict, seed: int, episodes: int) -> float:
     """What an agent earns before it has learned anything, scored as the arms are."""
     with seeded(seed, torch.device("cpu")), opened_env(env, env_kwargs) as sample:
-        run = Run(new_agent(PPO, sample, settings, seed), Plan(env_kwargs=env_kwargs))
-    return max(score_of_run(run, env, episodes, seed, way) for way in (True, False))
+        run = Run(new_agent(PPO, sample, settings, seed), Plan())
+    return max(score_of_run(run, env, env_kwargs, episodes, seed, way) for way in (True, False))

@@ -12,10 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from rnnrl_lessons.figures.style import COLOURS, INK
 from rnnrl_lessons.studies import store
-from rnnrl_lessons.studies.arms import Arm, Contrast, Panel, Study
+from rnnrl_lessons.studies.arms import REVISION, Arm, Contrast, Panel, Study
 from rnnrl_lessons.studies.intervals import difference, iqm
 from rnnrl_lessons.studies.tuning import at_edge
-from rnnrl_lessons.training import REVISION
 
 _FEWEST_SEEDS = 5
 _NAMES = {
@@ -36,7 +35,7 @@ def scores(arm: Arm, measure: str = "return", folder: str | Path = store.BOOK) -
     """One measure of an arm's reported seeds, in their order. A failed run has none."""
     if not Path(folder).expanduser().is_dir():
         raise FileNotFoundError(f"There is no folder {folder}. Give the one that `run` was given.")
-    values = [row.get(measure) for row in store.read(store.held(arm, folder), folder)]
+    values = [row.get(measure) for row in store.read(arm, folder)]
     if text := [value for value in values if isinstance(value, str)]:
         raise ValueError(f"{arm.name}.csv has {text[0]!r} as {measure}. That must be a number.")
     return [value for value in values if value is not None and math.isfinite(value)]
@@ -46,7 +45,7 @@ def failures(study: Study, folder: str | Path = store.BOOK) -> list[str]:
     """A line for each run that failed, tuning runs too."""
     return [
         f"{arm.name}, seed {row['seed']}, rate {row['learning_rate']}: {row['error']}"
-        for arm in store.held(study, folder).arms
+        for arm in study.arms
         for row in store.read(arm, folder, None)
         if row["error"]
     ]
@@ -56,7 +55,7 @@ def stale(study: Study, folder: str | Path = store.BOOK) -> list[str]:
     """The names of the arms that hold runs of another revision of the training code."""
     return [
         arm.name
-        for arm in store.held(study, folder).arms
+        for arm in study.arms
         if any((row.get("revision") or 1) != REVISION for row in store.read(arm, folder, None))
     ]
 
@@ -78,7 +77,6 @@ def findings(panel: Panel, folder: str | Path = store.BOOK) -> list[str]:
     It *does not matter* if the interval lies within the margin. Otherwise it is *clear* if the
     interval excludes 0, and *undecided* if not.
     """
-    panel = store.held(panel, folder)
     return [_finding(panel, contrast, folder) for contrast in panel.contrasts]
 
 
@@ -101,7 +99,6 @@ def table(panel: Panel, folder: str | Path = store.BOOK) -> str:
 
     Here as in `scores` and `plot`, `folder` is by default the results that come with the book.
     """
-    panel = store.held(panel, folder)
     lines = [["", "seeds", "rate", *(_escaped(_NAMES.get(m, m)) for m in panel.measures)]]
     columns = [
         _column([scores(arm, measure, folder) for arm in panel.arms.values()])
@@ -109,7 +106,7 @@ def table(panel: Panel, folder: str | Path = store.BOOK) -> str:
     ]
     for (label, arm), *cells in zip(panel.arms.items(), *columns):
         rows = store.read(arm, folder)
-        rate = f"{rows[0]['learning_rate']:g}" if rows else ""
+        rate = f"{rows[0]['learning_rate']:g}" if rows and "learning_rate" in rows[0] else ""
         rate += " (edge)" if at_edge(arm, folder) else ""
         lines.append([_escaped(label), f"{len(rows)}{_failed(arm, folder)}", rate, *cells])
     widths = [max(map(len, column)) for column in zip(*lines)]
@@ -132,7 +129,6 @@ def plot(
     Args:
         measures: Draw these, and not each panel's own.
     """
-    panels = [store.held(panel, folder) for panel in panels]
     heights = [0.95 + 0.27 * len(panel.arms) for panel in panels]
     columns = max(len(measures or panel.measures) for panel in panels)
     figure = Figure(figsize=(max(7.2, 2 * columns + 1), sum(heights)), layout="constrained")

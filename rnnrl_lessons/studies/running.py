@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from joblib import Parallel, delayed, parallel_config
 
-from rnnrl_lessons.envs.stepping import portable
+from rnnrl_lessons.envs.making import portable
 from rnnrl_lessons.runs.progress import make_bar
 from rnnrl_lessons.studies import store
 from rnnrl_lessons.studies.arms import Arm, Row, Study, run_once
@@ -42,7 +42,8 @@ def run(
     First each arm tries its learning rates on the tuning seeds. Unless all of those fail, it is
     then run with the best on seeds 0, 1 and so on. The arms take turns, so a machine's changing
     load affects all alike. There is a warning if `out` holds runs of other training code, and if
-    any run has failed in the end. A study that an earlier release began in `out` goes on as it was.
+    any run has failed in the end. Code is known only by its name: if yours has changed, give a new
+    folder.
 
     Args:
         jobs: Local processes. By default, one for each core.
@@ -56,7 +57,6 @@ def run(
         raise ValueError("Give jobs or a scheduler, not both: a cluster uses all its workers.")
     jobs = -1 if jobs is None else whole_number("jobs", jobs, 1)
     out = full_path(out)
-    study = store.held(study, out)
     for arm in study.arms:
         store.check_same_recipe(arm, out)
     if older := stale(study, out):

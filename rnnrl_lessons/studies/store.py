@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
-
-from filelock import FileLock
+from typing import Any
 
 from rnnrl_lessons.agents import agent_class
-from rnnrl_lessons.studies.arms import LONGEST_CELL, Arm, Panel, Row, Study
-from rnnrl_lessons.support.files import as_text, read_text, write_atomically
+from rnnrl_lessons.studies.arms import LONGEST_CELL, Arm, Row
+from rnnrl_lessons.support.files import as_text, lock, read_text, write_atomically
+from rnnrl_lessons.support.settings import whole_number
 
 FORMAT = 1
 BOOK = Path(__file__).parent / "results"
-_Part = TypeVar("_Part", Arm, Panel, Study)
+_RESERVED = ("format", "agent", "learning_rate")
 _WORDS = {"true": True, "false": False} | dict.fromkeys(["", "na", "#n/a", "nan", "<na>"])
 
 
@@ -46,16 +45,6 @@ def read(arm: Arm | str, folder: str | Path = BOOK, role: str | None = "report")
     return [row for _, row in rows.values() if role in (None, row["role"])]
 
 
-def held(part: _Part, folder: str | Path) -> _Part:
-    """An arm, a panel or a study, or else the earlier one of which `folder` holds more."""
-
-    def share(each: Any) -> float:
-        arms = each.arms.values() if isinstance(each, Panel) else getattr(each, "arms", [each])
-        return sum(_file(arm, folder).exists() for arm in arms) / max(len(arms), 1)
-
-    return max([part, *(part.earlier if isinstance(part, Study) else part._earlier)], key=share)
-
-
 def _fault(row: Row) -> str | None:
     """What would make the run drop out of the results, or count wrongly."""
 
@@ -68,7 +57,7 @@ def _fault(row: Row) -> str | None:
         "seed": type(row.get("seed")) is int,
         "error": "error" in row and (row["error"] is None or isinstance(row["error"], str)),
         "return": bool(row.get("error")) or is_number(row.get("return")),
-        "learning_rate": is_number(row.get("learning_rate")),
+        "learning_rate": is_number(row.get("learning_rate", 0)),
     }
     if name := next((name for name, holds in sound.items() if not holds), None):
         return f"column {name!r} " + (
@@ -101,13 +90,32 @@ def prepare(folder: str | Path) -> None:
 def add(arm: Arm, folder: str | Path, row: Row) -> None:
     """Store a run at once, in place of any earlier try at it. Several processes may do so."""
     file, row = _file(arm, folder), {"format": FORMAT, **row}
-    row |= {"content": arm.content} if arm.content else {}
-    with _writing(file), FileLock(file.parent / ".lock"):
+    with _writing(file), lock(file.parent):
         rows = {key(each): each for each in read(arm, folder, None)}
         if row["role"] == "report":  # a failed try may have had another rate
             rows = {at: each for at, each in rows.items() if each["seed"] != row["seed"]}
         rows[key(row)] = row
         _write(file, [rows[at] for at in sorted(rows)])
+
+
+def record(
+    name: str, folder: str | Path, seed: int, measures: dict[str, float], agent: str = ""
+) -> None:
+    """Store a run that you made yourself, with any program. `stored` then shows it with the rest.
+
+    Args:
+        name: Of the arm: the runs that differ only in their seed. A seed's earlier run is replaced.
+        measures: Its numbers, by name. One must be `"return"`.
+        agent: What was run, in your words.
+    """
+    numbers = {key: float(value) for key, value in measures.items()}
+    row = {"role": "report", "arm": name, "seed": whole_number("seed", seed, 0), "error": ""}
+    if not math.isfinite(numbers.get("return", math.nan)) or numbers.keys() & {*row, *_RESERVED}:
+        raise ValueError(
+            f"measures must hold a finite 'return', and none of {[*row, *_RESERVED]}. Got {measures}."
+        )
+    prepare(folder)
+    add(Arm(name, "ppo", "", 1), folder, row | numbers | {"agent": agent})  # Arm checks the name
 
 
 def _write(file: Path, rows: list[Row]) -> None:
@@ -126,30 +134,28 @@ def _short(cell: Any) -> Any:
 
 def key(row: Row) -> tuple[int, float]:
     """What tells one run of an arm from another."""
-    return row["seed"], row["learning_rate"]
+    return row["seed"], row.get("learning_rate", 0)
 
 
 def check_same_recipe(arm: Arm, folder: str | Path) -> None:
     """Refuse to add to runs that were made in another way. If those only failed, drop them."""
     file, rows = _file(arm, folder), read(arm, folder, None)
-    content = arm.content  # hashed now and kept, before a run can change what the arm holds
     for row in rows:
-        if not row["error"] and (name := _changed(arm, content, row)):
-            what = "other code or data" if name == "content" else f"{name}={row.get(name)}"
+        if not row["error"] and (name := _changed(arm, row)):
             raise ValueError(
-                f"{file} holds runs with {what}, which is not what was asked for now. Choose "
-                "another folder with --out."
+                f"{file} holds runs with {name}={row.get(name)}, which is not what was asked for "
+                "now. Choose another folder with --out."
             )
-    if any(_changed(arm, content, row) for row in rows):
-        with _writing(file), FileLock(file.parent / ".lock"):
-            _write(
-                file, [row for row in read(arm, folder, None) if not _changed(arm, content, row)]
-            )
+    if any(_changed(arm, row) for row in rows):
+        with _writing(file), lock(file.parent):
+            _write(file, [row for row in read(arm, folder, None) if not _changed(arm, row)])
 
 
-def _changed(arm: Arm, content: str | None, row: Row) -> str | None:
+def _changed(arm: Arm, row: Row) -> str | None:
     """A column in which `row` is not of this arm. A setting that is new is no change."""
-    wanted = arm.recipe(row["learning_rate"]) | {"content": content}
+    if "learning_rate" not in row:  # it came through `record`
+        return "agent"
+    wanted = arm.recipe(row["learning_rate"])
     defaults = {f.name: f.default for f in fields(agent_class(arm.algorithm).settings_class)}
     for name, value in wanted.items():
         stored = row.get(name)

@@ -55,7 +55,5 @@ def _score(arm: Arm, row: Row) -> float:
     """The final return, plus something for getting there soon."""
     if row["error"]:
         return -math.inf
-    if arm.goal is not None and arm.seconds:
-        return row["return"] - min(row["cpu_seconds"] / arm.seconds, 1)
     training = row.get("training_return")
     return row["return"] + (row["return"] if training is None else training)

@@ -99,15 +99,8 @@ class Settings:
     channels: str = setting(
         "auto",
         "An image's axis of channels. With auto it is the one beside a square, or else the "
-        "shorter of the first and the last, which fewest always takes.",
-        words=("auto", "first", "last", "fewest"),
-        init="refused",
-    )
-    image_axes: int = setting(
-        4,
-        "A Box of up to this many axes is an image. The first of 4 counts frames.",
-        low=3,
-        high=4,
+        "shorter of the first and the last.",
+        words=("auto", "first", "last"),
         init="refused",
     )
     action_mask: str | None = setting(
@@ -136,11 +129,29 @@ class Settings:
     )
     anneal: bool = setting(True, "Let step sizes and noise correlation fall to 0 over the run.")
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", low=1e-12)
+    critic_first: float = setting(
+        0.0,
+        "The share of the run in which only values are learned. The policy is then set free over "
+        "as long again. A clone, or a new critic, gets 0.2.",
+        low=0,
+        high=1,
+    )
+    quirks: tuple[str, ...] = field(default=(), repr=False)
+    """No setting: how an earlier release read this agent's observations. See `runs.migrations`."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
             if each.metadata:
                 object.__setattr__(self, each.name, _checked(each, getattr(self, each.name)))
+
+    @property
+    def critic_extras(self) -> tuple[str | None, int]:
+        """The key of `info` that holds inputs for the critic alone, and how many they are."""
+        return None, 0
+
+    def for_columns(self, count: int) -> dict[str, Any]:
+        """The changes that suit these settings to a vector of `count` environments."""
+        return {"n_envs": count}
 
     def steps_held(self, steps: int) -> dict[tuple[str, str], float]:
         """Of a run's `steps`, how many are in RAM at once, by purpose and remedy."""
@@ -151,7 +162,7 @@ class Settings:
         """Like the constructor, but a misspelt name gets a suggestion."""
         known = [each.name for each in fields(cls)]
         if (name := min(given.keys() - known, default=None)) is not None:
-            hint = suggest(name, [*known, "steps"])
+            hint = suggest(name, {*known, "steps"} - {"quirks"})
             raise ValueError(f"{cls.__name__} has no setting {name!r}. {hint}")
         return cls(**given)
 

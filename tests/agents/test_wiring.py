@@ -54,8 +54,9 @@ def test_drqns_epsilon_falls(progress, share):
 
 def test_training_tells_the_agent_its_progress():
     seen = []
-    rl.train("ppo", Clock, 8, callback=lambda run: seen.append(run.agent.progress), **TINY)
-    assert seen == [0.25, 0.5, 0.75, 1]
+    options = TINY | {"rollout_length": 2}
+    rl.train("ppo", Clock, 10, callback=lambda run: seen.append(run.agent.progress), **options)
+    assert seen == [0, 0, 0.4, 0.4, 1]  # as it was when each rollout began
 
 
 def test_ppo_deals_its_sequences_anew_in_every_epoch():

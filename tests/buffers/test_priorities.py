@@ -82,9 +82,8 @@ def test_an_update_weighs_the_loss_and_sets_priorities_from_the_learning_rows_al
     loss = agent.loss(batch)[0]
     batch.weights = batch.weights / 4
     assert agent.loss(batch)[0].item() == pytest.approx(loss.item() / 4)
-    errors = batch.errors[batch.mask].abs().numpy()
-    batch.errors[~batch.mask] = torch.nan
-    list(batches)
+    errors = agent.loss(batch)[1]["errors"][batch.mask].abs().numpy()
+    assert "errors" not in agent.update(batch)
     (new,) = agent.priorities.weights[agent.priorities.weights != before]
     assert new == pytest.approx(0.9 * errors.max() + 0.1 * errors.mean(), abs=1e-5)
     assert priority(torch.ones(2, 1), torch.zeros(2, 1) > 0) == 0
@@ -112,5 +111,5 @@ def test_priorities_survive_a_resume(tmp_path):
 def test_a_loss_that_ignores_priorities_is_refused():
     agent = filled(8)
     agent.loss = lambda batch: (agent.q_head[0].bias.sum(), {})
-    with pytest.raises(ValueError, match="batch.errors"):
+    with pytest.raises(ValueError, match="the diagnostic 'errors'"):
         agent.learn(1)

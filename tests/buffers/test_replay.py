@@ -35,6 +35,7 @@ class World:
             step = SimpleNamespace(observations=seen, next_observations=following, starts=starts)
             step.actions, step.rewards, step.terminated = tags, tags, terminated
             step.states = {"m": torch.tensor(tags)[:, None].float()}
+            step.acted = np.ones_like(starts)
             self.replay.add(step)
         return self
 

@@ -18,7 +18,7 @@ CORRIDOR = "rnnrl/Corridor-v0"
 
 
 def trained(length=3, steps=8000, env=CORRIDOR, **settings):
-    settings = {"previous_action": False, "progress": False, "tuned": False} | settings
+    settings = {"previous_action": False, "progress": False} | settings
     return rl.train("ppo", env, steps, env_kwargs={"length": length}, **settings)
 
 
@@ -61,6 +61,8 @@ def test_a_memory_that_is_not_used_and_a_gradient_that_may_be_too_short():
 
 def test_a_gradient_that_is_shorter_than_what_the_agent_uses():
     run = trained(steps=16, init=healthy(), learning_rate=0, sequence_length=2)
+    assert rl.diagnose(run).findings == {}  # it earns the best that was ever seen
+    run.history["return"][0] = 2
     findings = rl.diagnose(run).findings
     assert "looks back more than 2" in findings["short_gradient"]
     assert "unused_memory" not in findings
@@ -129,6 +131,55 @@ def test_pictures_and_vectors_are_diagnosed():
     vector = gym.vector.SyncVectorEnv([lambda: Corridor(3)] * 4)
     report = rl.diagnose(healthy(), vector, 100)
     assert report.reach[max(report.reach)] == 1 and report.reach[2] < 0.7
+
+
+def test_a_best_agent_has_no_logs_to_find_fault_with(tmp_path):
+    trained(steps=64, out=tmp_path, eval_every=64, learning_rate=0)
+    assert "few_episodes" in rl.diagnose(tmp_path).findings
+    assert "few_episodes" not in rl.diagnose(tmp_path / "best.pt").findings
+
+
+def test_a_clone_is_not_judged_by_the_settings_of_ppo():
+    logs = [{"observations": np.zeros((3, 2)), "actions": [0] * 3}]
+    env = functools.partial(Clock, (40,))
+    clone = rl.imitate("ppo", env, episodes=logs, updates=10, eval_episodes=0)
+    assert rl.diagnose(clone, env, 2).findings.keys() == {"unused_memory"}
+
+
+def test_few_allowed_actions_are_not_a_loss_of_randomness():
+    class Narrow(gym.Wrapper):
+        def reset(self, **options):
+            return self.env.reset(**options)[0], {"legal": np.arange(50) < 2}
+
+        def step(self, action):
+            return *self.env.step(action)[:4], {"legal": np.arange(50) < 1}
+
+    def env():
+        return Narrow(Clock((3, 4), action_space=gym.spaces.Discrete(50)))
+
+    run = rl.train("ppo", env, 1024, learning_rate=0, action_mask="legal")
+    assert "stopped_exploring" not in rl.diagnose(run, env, 10).findings
+
+
+@pytest.mark.parametrize(("shrunk", "found"), [(0.08, True), (0.12, False)])
+def test_a_gaussian_has_stopped_exploring_at_a_tenth_of_its_widest_spread(shrunk, found):
+    env = functools.partial(Clock, (3, 4), action_space=gym.spaces.Box(-1, 1, (2,)))
+    run = rl.train("ppo", env, 512, learning_rate=0)
+    for spread in (5, 5 * shrunk):
+        run.record("diagnostics", {"name": "entropy", "value": 2 * (1.42 + np.log(spread))})
+    assert ("stopped_exploring" in rl.diagnose(run, env, 10).findings) == found
+
+
+def test_an_agent_that_always_takes_the_same_side_is_told_so():
+    run = trained(steps=16, learning_rate=0)
+    with torch.no_grad():
+        run.agent.policy_head[-1].bias[0] = 9
+    assert "acts alike in all 50" in rl.diagnose(run).findings["same_actions"]
+
+
+def test_the_recipe_is_not_recommended_to_a_run_that_used_it():
+    plain, recipe = (str(rl.diagnose(trained(steps=16, **s))) for s in ({}, rl.recipe()))
+    assert "recipe" in plain and "recipe" not in recipe
 
 
 def test_an_agent_alone_is_refused():

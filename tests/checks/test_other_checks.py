@@ -166,6 +166,7 @@ def our_replay(episodes, capacity, length, count):
         for step in each:
             number, zero = np.full((1, 1), step), np.zeros(1, int)
             fields = {"observations": number, "next_observations": 0 * number, "actions": zero}
+            fields["acted"] = np.ones(1, bool)
             starts, ends = np.array([step == each[0]]), np.array([step == each[-1]])
             replay.add(SimpleNamespace(**fields, rewards=zero, starts=starts, terminated=ends))
     torch.manual_seed(0)

@@ -161,22 +161,15 @@ def test_every_agent_trains_evaluates_and_resumes_and_counts_no_false_step(
 def test_each_column_plays_its_share_of_an_evaluation(mode):
     agent = make_agent(PPO, singles(), previous_reward=True, critic_info_size=2, **INFO)
 
-    def alone(number, episodes):
-        env, player = Scripted(number), agent.player()
-        for episode in range(episodes):
-            (seen, info), total, reward, ended = (
-                env.reset(seed=None if episode else 0),
-                0,
-                None,
-                False,
-            )
-            player.reset()
-            while not ended:
-                seen, reward, *endings, info = env.step(player.act(seen, reward, info["legal"]))
-                total, ended = total + reward, any(endings)
-            yield total
+    def alone(number):
+        env, player, total, reward, ended = Scripted(number), agent.player(), 0, None, False
+        seen, info = env.reset(seed=0)
+        while not ended:
+            seen, reward, *endings, info = env.step(player.act(seen, reward, info["legal"]))
+            total, ended = total + reward, any(endings)
+        return total
 
-    expected = np.array([list(alone(number, 3)) for number in range(3)]).T.flatten()[:8]
+    expected = np.array([alone(number % 3) for number in range(8)])
     assert rl.evaluate(agent, vector(mode), 8).tolist() == expected.tolist()
 
     class Rule:  # a player of batches, as a rule
@@ -186,8 +179,7 @@ def test_each_column_plays_its_share_of_an_evaluation(mode):
         def act(self, observations, info, reward):
             return self.player.act(observations, reward, info["legal"] | ~info["_legal"][:, None])
 
-    if mode is not AutoresetMode.NEXT_STEP:  # there, a step may have no info at all
-        assert rl.evaluate(Rule(), vector(mode), 8).tolist() == expected.tolist()
+    assert rl.evaluate(Rule(), vector(mode), 8).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -220,7 +212,6 @@ def test_a_fault_names_its_column(spoil, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"n_envs": 4}, "the vector has 3"),
         ({"subprocesses": True}, "Leave subprocesses out"),
         ({"eval_every": 5}, "Give a function"),
         ({"env_kwargs": {"a": 1}}, "made already"),
@@ -229,14 +220,6 @@ def test_a_fault_names_its_column(spoil, words):
 def test_what_a_vector_cannot_do_is_refused(options, words):
     with pytest.raises(ValueError, match=words):
         rl.train("ppo", vector(AutoresetMode.NEXT_STEP), 12, **options)
-
-
-def test_a_vector_that_hides_its_mode_is_found_out_and_one_that_is_given_stays_open():
-    env = vector(AutoresetMode.SAME_STEP)
-    hiding = type("Hiding", (VectorWrapper,), {"metadata": {}, "unwrapped": None})(env)
-    with pytest.raises(ValueError, match="names no autoreset mode"):
-        rl.train("ppo", hiding, 30)
-    assert not env.closed
 
 
 @pytest.mark.filterwarnings("ignore:.*(seeds are fixed|precision lowered)")

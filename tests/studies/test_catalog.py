@@ -56,11 +56,7 @@ def test_few_widened_grids_end_at_an_edge():
 
 
 def test_the_book_holds_no_other_results():
-    assert {file.stem for file in store.BOOK.glob("*.csv")} == ARMS.keys() | {
-        arm.name
-        for panel in STUDIES["memory"].panels.retired.values()
-        for arm in panel.arms.values()
-    }
+    assert {file.stem for file in store.BOOK.glob("*.csv")} == ARMS.keys()
 
 
 def test_results_of_format_1_open():
@@ -127,7 +123,6 @@ def test_q_discrepancy_is_zero_exactly_when_the_state_is_right(algorithm):
             "rnnrl/Corridor-v0" if algorithm == "drqn" else "Pendulum-v1",
             320,
             **frozen,
-            tuned=False,
             **settings,
         )
         return measures.q_discrepancy(run)["q_discrepancy"]

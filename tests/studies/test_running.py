@@ -49,7 +49,7 @@ def calls(monkeypatch):
 def test_a_row_is_what_train_and_evaluate_give(serial):
     row = store.read(POLE, serial)[2]
     settings = SMALL | {"learning_rate": row["learning_rate"]}
-    run = rl.train("ppo", POLE.env, 96, seed=2, tuned=False, **settings)
+    run = rl.train("ppo", POLE.env, 96, seed=2, **settings)
     assert row["return"] == pytest.approx(rl.evaluate(run.agent, POLE.env, 3, 2).mean(), 1e-4)
     lengths = run.history["length"]  # on CartPole, also the returns
     assert row["training_return"] == pytest.approx(sum(n * n for n in lengths) / sum(lengths), 1e-4)
@@ -154,8 +154,10 @@ def test_a_retry_with_another_rate_takes_the_failed_runs_place(tmp_path):
 
 
 def test_a_recipe_tells_partials_apart_and_ignores_order_and_the_16th_digit(tmp_path):
-    def maze(seconds=0.1 * 12, **keywords):
-        return replace(POLE, env=partial(gym.make, "rnnrl/TMaze-v0", **keywords), seconds=seconds)
+    def maze(clip=0.1 * 12, **keywords):
+        return replace(POLE, env=partial(gym.make, "rnnrl/TMaze-v0", **keywords)).but(
+            "pole", clip_range=clip
+        )
 
     row = {"role": "report", "seed": 0, "error": "", "return": 9}
     store.add(POLE, tmp_path, row | maze(1.2, a=1, b=2).recipe(0.1))
@@ -217,15 +219,6 @@ def test_a_missing_scheduler_is_named_before_any_file_is_made(tmp_path, monkeypa
         with pytest.raises(ConnectionError, match="No Dask scheduler answers"):
             studies.run(study_of(POLE), tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()
-
-
-def test_equal_cpu_time_trains_on_and_leaves_the_first_score_alone(monkeypatch):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr("rnnrl_lessons.studies.arms.thread_time", lambda: next(ticks))
-    arm = POLE.but("pole", anneal=False)
-    plain, early, late = (run_once(replace(arm, seconds=s), 0, 0.1) for s in (0, 10, 100))
-    assert plain["return"] == early["return"] == late["return"]
-    assert (early["steps_in_time"], late["steps_in_time"]) == (22, 202)  # a tick for each step
 
 
 def test_no_memory_is_scored_by_its_better_way_of_playing(monkeypatch):

@@ -1,4 +1,4 @@
-"""Arms are told apart by content, and a results file is read rightly or refused."""
+"""Arms are told apart by their settings and data, and a results file is read rightly or refused."""
 
 import os
 import subprocess
@@ -24,11 +24,6 @@ def stored(folder, arm=ARM, seeds=1, error=""):
     return folder / "arm.csv"
 
 
-class Thing:
-    def __init__(self, size):
-        self.size = size
-
-
 def grid(middle):
     cells = np.zeros((40, 40))
     cells[20, 20] = middle
@@ -38,20 +33,29 @@ def grid(middle):
 @pytest.mark.parametrize(
     "arm_for",
     [
-        lambda n: replace(ARM, env=lambda: Clock((n,))),
-        lambda n: replace(ARM, env=eval(f"lambda: Clock(({n},))")),
         lambda n: replace(ARM, env=partial(Clock, noise=grid(n))),
         lambda n: replace(ARM, env_kwargs={"grid": grid(n)}),
         lambda n: replace(ARM, env_kwargs={"grid": [[0.125] * 150] * 149 + [[n] * 150]}),
-        lambda n: replace(ARM, env_kwargs={"thing": Thing(n)}),
-        lambda n: ARM.but("arm", encoder=lambda space: n),
     ],
 )
-def test_an_arm_is_known_by_its_content(tmp_path, arm_for):
+def test_an_arm_is_known_by_its_data(tmp_path, arm_for):
     stored(tmp_path, arm_for(1))
     store.check_same_recipe(arm_for(1), tmp_path)
     with pytest.raises(ValueError, match="not what was asked for now"):
         store.check_same_recipe(arm_for(2), tmp_path)
+
+
+def test_a_run_of_your_own_enters_the_store(tmp_path):
+    for seed, score in ((0, 9), (1, 2), (0, 4)):
+        studies.record("arm", tmp_path, seed, {"return": score, "falls": 1}, agent="=mine.py")
+    panel = studies.stored(tmp_path)
+    assert panel.measures == ("return", "falls") and "3.00 (" in studies.table(panel, tmp_path)
+    assert studies.scores(panel.arms["arm"], folder=tmp_path) == [4, 2]
+    for name, measures in (("../up", {"return": 1}), ("a", {}), ("a", {"return": 1, "seed": 2})):
+        with pytest.raises(ValueError, match="slashes|finite 'return'"):
+            studies.record(name, tmp_path, 0, measures)
+    with pytest.raises(ValueError, match="not what was asked for now"):
+        store.check_same_recipe(ARM, tmp_path)
 
 
 def test_failed_runs_block_nothing(tmp_path):

@@ -54,19 +54,18 @@ def test_one_lucky_seed_does_not_choose_the_rate(tmp_path, scoring):
     assert tuning.best_rate(ARM, tmp_path) == 0.1
 
 
-@pytest.mark.parametrize(
-    ("goal", "seconds", "steps"), [(-1, 0, 64), (2, 0, 160), (2, 1e-9, 32), (-1, 1e6, 64)]
-)
-def test_a_race_ends_at_its_goal_or_its_limit(goal, seconds, steps):
+@pytest.mark.parametrize(("goal", "steps"), [(-1, 64), (2, 160)])
+def test_a_race_ends_at_its_goal_or_its_limit(goal, steps):
     """16 environments end 32 episodes of two steps in 64 steps."""
     measures = (lambda run: {"taken": run.step},)
     arm = Arm("a", "ppo", "rnnrl/Corridor-v0", 160, {}, {"length": 1}, measures=measures)
-    assert run_once(replace(arm, goal=goal, seconds=seconds), 0, 0.01)["taken"] == steps
+    assert run_once(replace(arm, goal=goal), 0, 0.01)["taken"] == steps
 
 
 def test_results_are_stale_only_once_the_revision_rises_and_are_then_kept(tmp_path, monkeypatch):
     folder = shutil.copytree(RELEASED, tmp_path / "old")
     arm = Arm("cartpole", "ppo", "rnnrl/CartPoleNoVel-v1", 20_480)
+    monkeypatch.setattr(reports, "REVISION", 1)
     assert not studies.stale(run(arm, folder, seeds=2), folder)
     monkeypatch.setattr(reports, "REVISION", 2)
     with pytest.warns(UserWarning, match="other training code, such as cartpole"):
