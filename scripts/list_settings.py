@@ -9,8 +9,8 @@ PAGE = Path(__file__).parents[1] / "book" / "settings.md"
 TOP = """# Settings
 
 Each is a keyword of `rl.train`, a line of a settings file, and with hyphens a flag of
-`rnnrl train`. No default depends on the environment. `rl.tuned`, `rl.recipe` and `rl.long_memory` return
-sets of them for you to pass.
+`rnnrl train`. No default depends on the environment. `rl.tuned`, `rl.recipe` and
+`rl.long_memory` return sets of them for you to pass.
 """
 
 

@@ -23,9 +23,10 @@ LEARNING = [  # the file, what it says, and the bug
     ("agents/ppo.py", "torch.min(ratio", "torch.max(ratio"),
     ("agents/ppo.py", "- s.entropy_weight * entropy", "+ s.entropy_weight * entropy"),
     ("agents/ppo.py", ", allowed=self.allowed(batch.inputs))", ")"),
-    ("agents/ppo.py", " and self.progress < 1", ""),
+    ("training.py", "agent.finish() or diagnostics", "diagnostics"),
+    ("training.py", "(run.step - agent.pending) / total", "run.step / total"),
     ("agents/drqn.py", "restricted(q, self.allowed(batch.inputs))", "target_q"),
-    ("agents/drqn.py", "batch.weights * errors", "errors"),
+    ("agents/drqn.py", "batch.weights * losses", "losses"),
     ("agents/off_policy.py", "decay=1 - self.settings.tau", "decay=self.settings.tau"),
     ("agents/off_policy.py", "length, s.reserved_rows))", "length, 0))"),
     ("agents/off_policy.py", "due if self.steps_seen > s.warmup else 0", "due"),
@@ -35,7 +36,7 @@ LEARNING = [  # the file, what it says, and the bug
     ("agents/td3.py", "(actions + noise).clamp(-1, 1)", "actions"),
     ("agents/twin_critic.py", "unroll_window(self.target_trunk, batch, state)", "critic"),
     ("buffers/rollout.py", "cut(advantages + rollout.values)", "cut(advantages)"),
-    ("buffers/replay.py", "actions[:-1], rewards[:-1]", "actions[:-1], rewards[1:]"),
+    ("buffers/replay.py", "take(self.rewards, above)", "take(self.rewards, here)"),
     ("buffers/replay.py", "starts[1:] |= row[1:] == oldest", "pass"),
     ("buffers/priorities.py", "for back in (1, 2):", "for back in (1,):"),
 ]
@@ -45,9 +46,10 @@ INFO = [
     ("envs/packing.py", "np.asarray(not terminated)", "np.asarray(True)"),
     ("heads.py", "restricted(torch.rand_like(scores), allowed)", "torch.rand_like(scores)"),
 ]
-EXPORTING = [("runs/exporting.py", "flat.clamp(-CLIP, CLIP)", "flat")]
+EXPORTING = [("runs/exporting.py", ".clamp(-CLIP, CLIP)", "")]
 STARTING = [
-    ("training.py", " and old is None:\n        settings", ":\n        settings"),
+    ("runs/starting.py", "agent.taught = True", "pass"),
+    ("runs/starting.py", 'inherited["exploration"] = 0', "pass"),
     ("runs/starting.py", "[*_REWARD_STATISTICS]", "[]"),
     ("runs/starting.py", "new.reset_targets()", "pass"),
     ("runs/starting.py", "fresh += _CRITIC_WEIGHTS", "pass"),
@@ -63,28 +65,74 @@ PROGRAMS = [
 ]
 MEMORIES = [
     ("memories/recurrent.py", "bias_in[:H] = -keep", "bias_in[:H] = 0"),
-    ("memories/recurrent.py", "state.masked_fill(starts.T, 0)", "state"),
+    ("memories/one_step.py", "state.masked_fill(starts.T, 0)", "state"),
+    ("memories/hybrid.py", "self.lru.angles.requires_grad_(False)", "pass"),
+    ("memories/hybrid.py", "angles.requires_grad_(False)", "angles.requires_grad_(False).zero_()"),
 ]
 VECTORS = [
-    ("envs/batched.py", "~acted, ~(ended & acted)", "ended, ~(ended & acted)"),
-    ("envs/batched.py", "packed[ended] = self", "_ = self"),
-    ("envs/batched.py", "value.copy() if", "value if"),
-    ("envs/batched.py", "np.where(acted, rewards, 0)", "rewards"),
-    ("envs/batched.py", "_merged(self.raw, to_numpy(fresh), ended)", "to_numpy(fresh)"),
+    ("envs/stepping.py", "~acted, ~ended", "ended, ~ended"),
+    ("envs/stepping.py", "packed[ended] = self", "_ = self"),
+    ("envs/stepping.py", "packed[i] = self", "_ = self"),
+    ("envs/batches.py", "value.copy() if", "value if"),
+    ("envs/stepping.py", "rewards * acted, ", "rewards, "),
+    ("envs/stepping.py", "terminated & acted, truncated & acted", "terminated, truncated"),
+    ("envs/stepping.py", "merged(self._latest, fresh, ended) if", "fresh if"),
+    ("envs/stepping.py", "finals) if finals.any() else", "finals) if False else"),
+    ("envs/stepping.py", "_Kept(options) if recorded", "options if recorded"),
+    ("envs/making.py", " % _SEEDS", ""),
+    ("envs/scores.py", "self._reported[i] if i in reports else ", ""),
+    ("envs/scores.py", "if self.key and i not in reports", "if False and i not in reports"),
+    (
+        "envs/wrapped.py",
+        "in _layers(env):\n        passed_on",
+        "in [*_layers(env)][::-1]:\n        passed_on",
+    ),
+    ("agents/ppo.py", "self.minibatches * count / self.n_envs", "self.minibatches"),
     ("collecting.py", "observations[self.envs.acting]", "observations"),
     ("inputs.py", "self._returns[acted, None]", "self._returns[:, None]"),
     ("agents/off_policy.py", "int(step.acted.sum())", "len(step.acted)"),
     ("agents/player.py", "acting.starts | which", "acting.starts"),
 ]
 IMITATION = [
-    ("imitation.py", "if number == 0:", "if True:"),
+    ("imitation.py", "            if number == 0:", "            if True:"),
     ("imitation.py", "starts[0] = first == 0", "starts[0] = True"),
     ("imitation.py", "agent.reset_targets()", "pass"),
     ("imitation.py", "run.agent.inputs.update(each.observations)", "pass"),
     ("agents/examples.py", "np.roll(labels, 1, axis=0)", "labels"),
     ("agents/examples.py", "self.acting.actions = self", "_ = self"),
+    ("agents/examples.py", "ended |= np", "_ = np"),
+    ("agents/rules.py", "if self.reset and", "if False and"),
+    ("imitation.py", "while number == 0 and", "while False and"),
+    ("imitation.py", "islice(losses, span)", "islice(losses, 1)"),
     ("agents/base.py", "self.annealed * pace", "self.annealed"),
     ("collecting.py", "critic_only=not agent.actor_pace", "critic_only=False"),
+]
+KEEPING = [
+    ("runs/folder.py", "run.step - run.agent.pending", "run.step"),
+    (
+        "runs/folder.py",
+        "(self.path / name).unlink(missing_ok=True)",
+        "open(self.path / name, 'w').close(); (self.path / name).unlink()",
+    ),
+    ("runs/folder.py", "board.unlink()", "pass"),
+    ("runs/plan.py", "if not self.is_own(env):", "if False:"),
+    ("runs/plan.py", "    return _bare(name)\n", "    return name\n"),
+    ("training.py", "with uninterrupted():", "if True:"),
+    ("training.py", "tasks) != score", "tasks) != score and False"),
+    ("runs/migrations.py", "weights[key] + 1e-8", "weights[key]"),
+    ("runs/migrations.py", 'quirks.append("float32")', "pass"),
+    ("inputs.py", "self.mean = batch[0].astype(float)", "pass"),
+    ("inputs.py", "self.variance**0.5,", "(self.variance + 1e-8) ** 0.5,"),
+]
+DIAGNOSIS = [
+    (
+        "checks/diagnosis.py",
+        "entropy[-1] - max(entropy)) / actions.size",
+        "entropy[-1] - max(entropy))",
+    ),
+    ("checks/diagnosis.py", "(entropy[-1] - max(entropy))", "(entropy[-1] - entropy[0])"),
+    ("checks/diagnosis.py", "max(entropy) if run.agent.packer.mask_key else ", ""),
+    ("checks/diagnosis.py", "varied == [True, False]", "False"),
 ]
 TESTS = {  # and the bugs that they must catch
     "agents/test_wiring.py buffers agents test_training.py": LEARNING,
@@ -93,7 +141,9 @@ TESTS = {  # and the bugs that they must catch
     "test_starting.py": STARTING,
     "test_programs.py": PROGRAMS,
     "test_memories.py": MEMORIES,
-    "envs/test_batched.py": VECTORS,
+    "envs/test_batched.py envs/test_simulators.py": VECTORS,
+    "test_inputs.py test_stored_runs.py test_resuming.py test_strangers.py": KEEPING,
+    "checks/test_diagnosis.py": DIAGNOSIS,
     "test_imitation.py": IMITATION,
 }
 BUGS = [(tests, *bug) for tests, bugs in TESTS.items() for bug in bugs]

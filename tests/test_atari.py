@@ -23,6 +23,7 @@ class Pressing(ClipReward):
     def step(self, actions):
         self.steps += 1
         if self.steps == 70 and "PRESS" in os.environ:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
             os.kill(os.getpid(), signal.SIGINT)
         return super().step(actions)
 
@@ -38,11 +39,7 @@ def test_ppo_on_atari_survives_ctrl_c_and_reports_the_games_score(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     line = "train ppo --env invaders:make --steps 2000 --epochs 1 --no-progress --out run"
-    # A shell's background job ignores Ctrl-C, and its children would inherit that.
-    start = (
-        "import signal; signal.signal(2, signal.default_int_handler); import rnnrl_lessons.__main__"
-    )
-    command = [sys.executable, "-c", start, *line.split()]
+    command = [sys.executable, "-m", "rnnrl_lessons", *line.split()]
     stopped = subprocess.run(
         command, env=os.environ | {"PRESS": "1"}, capture_output=True, text=True
     )

@@ -457,3 +457,14 @@ def test_a_clone_that_cannot_be_played_is_kept():
     with pytest.warns(UserWarning, match="could not be played"):
         run = rl.imitate("ppo", OnlySpaces, episodes=play(Recall(), knowing, 2), updates=10)
     assert run.step and not run.evaluations["return"]
+
+
+@pytest.mark.parametrize(("wait", "kept"), [(1, True), (0, False)])
+def test_a_drqn_clone_keeps_its_choices_while_its_outputs_become_values(wait, kept):
+    """The teacher is always wrong, so true values would reverse every choice."""
+    wrong = play(Recall(), lambda seen, info: -1 - info["answer"], 32)
+    clone = rl.imitate("drqn", Recall, episodes=wrong, updates=30, **SMALL)
+    assert clone.agent.settings.critic_first == 0.2 and clone.evaluations["return"] == [0]
+    options = {"warmup": 64, "update_every": 8, "epsilon": 0.5, "gamma": 0.5, "critic_first": wait}
+    agent = rl.train("drqn", Recall, 1600, init=clone, **options).agent
+    assert (rl.evaluate(agent, Recall).mean() < 0.2) == kept

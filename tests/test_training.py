@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from toys import BOX, RAW, Clock, collect, make_agent
+from toys import BOX, RAW, TINY, Clock, collect, make_agent
 
 import rnnrl_lessons as rl
 from rnnrl_lessons.agents import AGENTS, PPO

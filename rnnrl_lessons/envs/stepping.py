@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from rnnrl_lessons.envs import wrapped
 from rnnrl_lessons.envs.batches import column, first_array, merged, naming, to_numpy
@@ -40,6 +40,13 @@ class Outcome:
     truncated: np.ndarray
     acted: np.ndarray
     """False where the step was spent on a reset, and the action was ignored."""
+
+
+class _Kept(dict):
+    """Gymnasium's vectors pop `reset_mask`, and a recorder around one then resets every column."""
+
+    def pop(self, key: str, *default: Any) -> Any:
+        return self.get(key, *default)
 
 
 class Envs(ExitStack):
@@ -127,7 +134,9 @@ class Envs(ExitStack):
         elif same_step and ended.any():
             following = self._with_finals(following, info, ended, terminated)
         elif ended.any():
-            fresh = to_numpy(self.vector.reset(options={"reset_mask": self._for_env(ended.copy())}))
+            options = {"reset_mask": self._for_env(ended.copy())}
+            recorded = self._score_key and isinstance(self.vector, VectorWrapper)
+            fresh = to_numpy(self.vector.reset(options=_Kept(options) if recorded else options))
             self._see(merged(self._latest, fresh, ended) if self.batched else fresh, ended & False)
         return Outcome(following, rewards.astype(np.float32), terminated, truncated, acted)
 

@@ -112,7 +112,8 @@ def record(
     row = {"role": "report", "arm": name, "seed": whole_number("seed", seed, 0), "error": ""}
     if not math.isfinite(numbers.get("return", math.nan)) or numbers.keys() & {*row, *_RESERVED}:
         raise ValueError(
-            f"measures must hold a finite 'return', and none of {[*row, *_RESERVED]}. Got {measures}."
+            f"measures must hold a finite 'return', and none of {[*row, *_RESERVED]}. "
+            f"Got {measures}."
         )
     prepare(folder)
     add(Arm(name, "ppo", "", 1), folder, row | numbers | {"agent": agent})  # Arm checks the name

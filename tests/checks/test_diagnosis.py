@@ -62,7 +62,7 @@ def test_a_memory_that_is_not_used_and_a_gradient_that_may_be_too_short():
 def test_a_gradient_that_is_shorter_than_what_the_agent_uses():
     run = trained(steps=16, init=healthy(), learning_rate=0, sequence_length=2)
     assert rl.diagnose(run).findings == {}  # it earns the best that was ever seen
-    run.history["return"][0] = 2
+    run.record("history", {"return": 2, "length": 4})
     findings = rl.diagnose(run).findings
     assert "looks back more than 2" in findings["short_gradient"]
     assert "unused_memory" not in findings
