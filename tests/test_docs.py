@@ -92,7 +92,7 @@ def test_every_command_runs(page, tmp_path, monkeypatch, capsys):
     for count, line in enumerate(lines, 1):
         words = shlex.split(line, comments=True)
         if words[0] == "study" and words[1:]:
-            assert flags.parse(words)["name"] in STUDIES
+            assert flags.parse(words)["name"] in [*STUDIES, None]
             continue  # tests/studies runs each study at toy size
         short = SHORT.get(words[0], "").format(steps=600 + 16 * count)
         assert main([*words, *short.split()]) == 0, (line, capsys.readouterr().err)

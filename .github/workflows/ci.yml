@@ -30,7 +30,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {os: ubuntu-latest, pins: "torch==2.6.0 gymnasium==1.2.0"}
+          - {os: ubuntu-latest, pins: "torch==2.10.0 gymnasium==1.4.0"}
           - {os: macos-latest}
           - {os: windows-latest}
     runs-on: ${{ matrix.os }}

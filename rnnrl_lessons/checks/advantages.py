@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rnnrl_lessons.checks import sections
 from rnnrl_lessons.checks.comparing import Mistake, compare, faults, require_function
-from rnnrl_lessons.checks.conventions import transposed
+from rnnrl_lessons.checks.conventions import layout_note, transposed
 from rnnrl_lessons.checks.report import Report
 
 _GAMMA, _LAMBDA = 0.5, 0.8
@@ -41,10 +41,11 @@ def check_advantages(
     )
     tested = transposed(function) if batch_first else function
     report = compare(tested, _gae, _MISTAKES, cases, sections.ADVANTAGES)
-    if not (report.ok or batch_first) and compare(transposed(function), _gae, [], cases, "").ok:
-        return Report(True, f"All {len(cases)} cases are right, with the batch first: [B, T].")
     if not report.ok:
-        report.notes.append(f"The cases have gamma = {_GAMMA} and lam = {_LAMBDA}.")
+        report.notes += [
+            f"The cases have gamma = {_GAMMA} and lam = {_LAMBDA}.",
+            layout_note(batch_first),
+        ]
     return report
 
 

@@ -13,6 +13,12 @@ FLAGS = {
 }
 
 
+def layout_note(batch_first: bool) -> str:
+    if batch_first:
+        return "It was called with the batch first, [B, T, ...]."
+    return "It was called with time first. If it takes [B, T, ...], say batch_first=True."
+
+
 def translated(
     function: Callable, batch_first: bool, flags: str, floats: bool, swap_module: bool
 ) -> Callable:

@@ -22,7 +22,7 @@ from rnnrl_lessons.checks.comparing import (
     same,
     unpack,
 )
-from rnnrl_lessons.checks.conventions import FLAGS, translated
+from rnnrl_lessons.checks.conventions import FLAGS, layout_note, translated
 from rnnrl_lessons.checks.report import Report
 
 _FEATURES, _HIDDEN = 4, 6
@@ -47,7 +47,7 @@ class _Case:
 
 
 def check_unroll(
-    function: Callable, *, batch_first: bool | None = None, flags: str | None = None
+    function: Callable, *, batch_first: bool = False, flags: str | None = None
 ) -> Report:
     """Check `function(rnn, inputs, state, starts)`, which should do what `unroll` does.
 
@@ -57,7 +57,7 @@ def check_unroll(
     refuses `None`, passes with a note.
 
     Args:
-        batch_first: It takes and returns `[B, T, ...]`. By default, both layouts are tried.
+        batch_first: It takes and returns `[B, T, ...]`.
         flags: What its last argument is: `"starts"`, `"dones"` (true on an episode's last step)
             or `"masks"` (0 on its first). By default starts. Code that is right for another kind
             then fails, since that is also a common bug, but the report says which kind fits.
@@ -69,52 +69,45 @@ def check_unroll(
     require_function(function)
     if flags is not None and flags not in FLAGS:
         raise ValueError(f"flags must be one of {list(FLAGS)}, got {flags!r}.")
-    layouts = [False, True] if batch_first is None else [batch_first]
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         cases = list(_cases())
-        report = _check(*_way_to_call(function, layouts, flags or "starts", cases)[1:], cases)
+        report = _check(_as_unroll(function, batch_first, flags or "starts", cases), cases)
         for other in ("dones", "masks") if flags is None and not report.ok else ():
-            right, unroll, swapped = _way_to_call(function, layouts, other, cases)
-            if right and _check(unroll, swapped, cases).ok:
-                said = f"{'batch_first=True, ' * swapped}flags={other!r}"
+            if _check(_as_unroll(function, batch_first, other, cases), cases).ok:
                 report.message = (
                     f"Your code is right if its flags are {other}: {FLAGS[other]}. If that is what "
-                    f"you give it, say so: check_unroll(function, {said}). If you give it starts, "
-                    f"read on. {report.message}"
+                    f"you give it, say so with flags={other!r}. If you give it starts, read on. "
+                    f"{report.message}"
                 )
+    if not report.ok:
+        report.notes.append(layout_note(batch_first))
     return report
 
 
-def _way_to_call(
-    function: Callable, layouts: list[bool], flags: str, cases: list[_Case]
-) -> tuple[bool, Callable, bool]:
-    """The way that does best on two cases: whether it is right, itself, and its layout."""
+def _as_unroll(function: Callable, batch_first: bool, flags: str, cases: list[_Case]) -> Callable:
+    """Its flags may have to be floats, and its module batch first. Take the way that does best."""
     tried = [case for case in cases if case.starts.shape == (5, 3) and not case.starts[0, 0]]
-    ways = []
-    for floats, batch_first in product((False, True), layouts):
-        for swap_module in (True, False) if batch_first else (False,):
-            unroll = translated(function, batch_first, flags, floats, swap_module)
-            pairs = [(_run_outputs(unroll, case), _run_outputs(_loop, case)) for case in tried]
-            runs = any(getattr(got, "shape", None) == right.shape for got, right in pairs)
-            ways.append((any(same(*pair) for pair in pairs), runs, unroll, batch_first))
-    right, _, unroll, batch_first = max(ways, key=lambda way: way[:2])
-    return right, unroll, batch_first
+
+    def merit(unroll: Callable) -> tuple[bool, bool]:
+        pairs = [(_run_outputs(unroll, case), _run_outputs(_loop, case)) for case in tried]
+        return any(same(*pair) for pair in pairs), any(isinstance(x, Tensor) for x, _ in pairs)
+
+    ways = product((False, True), (True, False) if batch_first else (False,))
+    return max((translated(function, batch_first, flags, *way) for way in ways), key=merit)
 
 
-def _check(function: Callable, batch_first: bool, cases: list[_Case]) -> Report:
+def _check(function: Callable, cases: list[_Case]) -> Report:
     cases, notes = _served(function, cases)
-    layout = ["It was called with the batch first, [B, T, ...]."] if batch_first else []
     for part in (_outputs, _final_state, _gradients):
         if (report := part(function, cases)) is not None:
-            report.notes += layout
             return report
     if _leaks_nan(function, cases[0].rnn):
         notes.append(
             "NaN in one episode reaches the next, since 0 * NaN is NaN. To keep it out, clear "
             "the state with `torch.where` or `masked_fill`."
         )
-    return Report(True, f"All {len(cases)} cases match the masked loop.", notes=notes + layout)
+    return Report(True, f"All {len(cases)} cases match the masked loop.", notes=notes)
 
 
 def _cases() -> Iterator[_Case]:

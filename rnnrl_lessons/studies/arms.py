@@ -104,7 +104,11 @@ class Arm:
             "episodes": self.episodes,
         }
         plan |= {} if self.goal is None else {"goal": self.goal}
-        return {name: _as_cell(value) for name, value in (plan | vars(settings)).items()}
+        return {
+            name: _as_cell(value)
+            for name, value in (plan | vars(settings)).items()
+            if name != "quirks"
+        }
 
 
 @dataclass(frozen=True)

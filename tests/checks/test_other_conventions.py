@@ -21,7 +21,9 @@ def batch_first_with_dones(rnn, inputs, state, dones, early=False):
 
 def test_a_correct_function_in_other_conventions_is_told_what_to_say_and_then_passes():
     report = checks.check_unroll(batch_first_with_dones)
-    assert not report.ok and "batch_first=True, flags='dones'" in report.message
+    assert not report.ok and "say batch_first=True" in report.notes[-1]
+    report = checks.check_unroll(batch_first_with_dones, batch_first=True)
+    assert not report.ok and "flags='dones'" in report.message
     assert checks.check_unroll(batch_first_with_dones, batch_first=True, flags="dones").ok
 
 
@@ -29,18 +31,23 @@ def test_its_bugs_are_still_named():
     def early(*given):
         return batch_first_with_dones(*given, early=True)
 
-    assert checks.check_unroll(early, flags="dones").mistake == "cleared one step early"
+    assert (
+        checks.check_unroll(early, batch_first=True, flags="dones").mistake
+        == "cleared one step early"
+    )
 
 
-def test_a_layout_is_recognised_and_masks_can_be_declared():
+def test_a_layout_and_masks_must_be_declared():
     def transposing(rnn, inputs, state, starts):
         outputs, state = rl.unroll(rnn, inputs.transpose(0, 1), state, starts.T)
         return outputs.transpose(0, 1), state
 
-    assert checks.check_unroll(transposing).ok
-    assert not checks.check_unroll(transposing, batch_first=False).ok
+    assert checks.check_unroll(transposing, batch_first=True).ok
+    assert not checks.check_unroll(transposing).ok
     assert checks.check_unroll(lambda r, x, h, keep: rl.unroll(r, x, h, ~keep), flags="masks").ok
-    assert checks.check_advantages(lambda *a: gae(*(x.T for x in a[:5]), *a[5:]).T).ok
+    assert checks.check_advantages(
+        lambda *a: gae(*(x.T for x in a[:5]), *a[5:]).T, batch_first=True
+    ).ok
 
 
 def test_an_env_major_reshape_is_named():
