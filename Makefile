@@ -3,26 +3,34 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: lab test lint unit chapters book test-site bench results studies
+.PHONY: lab test quick lint pytests quick-tests book test-site bench results studies
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
 
-test: lint unit chapters book
+# Lint and the website take their turns on the cores while the tests run.
+test: $(READY)
+	$(MAKE) -j 2 pytests lint book
+
+quick: $(READY)
+	$(MAKE) -j 2 lint quick-tests
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Two workers with one torch thread each. A notebook's cells must stay with one worker.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadscope
+# Two workers with one torch thread each. `conftest.py` keeps a chapter's cells with one worker.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
-unit: $(READY)
-	$(PYTEST)
+pytests: $(READY)
+	$(PYTEST) --nbval
 
-chapters: $(READY)
-	$(PYTEST) --nbval notebooks
+# The doctests, and the tests of tensors, spaces, checks and figures. None of them trains an agent.
+quick-tests: $(READY)
+	$(PYTEST) rnnrl_lessons tests/buffers tests/checks tests/figures --ignore tests/checks/test_diagnosis.py \
+		$(patsubst %,tests/envs/test_%.py,packing spaces tasks) \
+		$(patsubst %,tests/test_%.py,exercises heads inputs layout linear_recurrence memories pages revision sequences unrolling)
 
 # Always from scratch: a second build does not repeat the warnings of the first.
 book: $(READY)

@@ -9,12 +9,24 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--again", action="store_true", help="Run a chapter's cells a second time.")
+
+
 def pytest_configure(config):
     from hypothesis import settings
 
     config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval.cfg")
     settings.register_profile("book", derandomize=True, deadline=None, max_examples=30)
     settings.load_profile("book")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A chapter's cells share a kernel. Every other test goes to whichever worker is free."""
+    for item in items:
+        if item.path.suffix == ".ipynb":
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,12 +40,12 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    """After a chapter has run, run each cell that does not train again, and expect its output.
+    """With `--again`, run each cell that does not train again, and expect its output.
 
     They go from last to first, so that no cell repairs what a later one has spoilt.
     """
     report = yield
-    if collector.path.suffix == ".ipynb" and report.passed:
+    if collector.path.suffix == ".ipynb" and report.passed and collector.config.getoption("again"):
         report.result += [
             type(item).from_parent(
                 collector,

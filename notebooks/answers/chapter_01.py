@@ -1,7 +1,6 @@
 """The answers to chapter 1's exercises, and typical mistakes."""
 
 import torch
-from torch import nn
 
 from rnnrl_lessons.exercises import Exercise
 
@@ -25,18 +24,6 @@ velocities = Exercise(
         "That is the distance moved. Divide by dt.": lambda x, dt: differences(x, 1),
         "The first row is missing. Its velocity is 0.": lambda x, dt: x.diff(dim=0) / dt,
         "A velocity has a sign.": lambda x, dt: differences(x, dt).abs(),
-    },
-)
-acting_loop = Exercise(
-    lambda gru, inputs: gru(inputs)[0],
-    [(nn.GRU(3, 4), torch.randn(5, 2, 3)), (nn.GRU(2, 6, num_layers=2), torch.randn(4, 3, 2))],
-    {
-        "Every step began from zeros. Pass the hidden state on.": lambda gru, inputs: torch.cat(
-            [gru(x[None])[0] for x in inputs]
-        ),
-        "Without a time axis, torch takes the batch for time. Use x[None].": lambda gru, inputs: (
-            gru(inputs.flatten(0, 1))[0].unflatten(0, inputs.shape[:2])
-        ),
     },
 )
 

@@ -7,10 +7,6 @@ import torch
 from rnnrl_lessons.exercises import Exercise, Lab
 
 
-def rows_of(written, capacity, first, length):
-    return (max(written - capacity, 0) + first + torch.arange(length)) % capacity
-
-
 def normalized(values, mask, correction=0):
     real = values[mask]
     variance = (real - real.mean()).square().sum() / (len(real) - correction)
@@ -20,13 +16,6 @@ def normalized(values, mask, correction=0):
 values = torch.tensor([[4.0, 1.0], [6.0, 9.0], [2.0, 9.0]])
 three = torch.tensor([[True, False], [True, False], [True, False]])
 
-wrong_value = Exercise(
-    1 / (1 - 0.5 / 2),
-    mistakes={
-        "That is the true value. This agent drops the next value half the time.": 2,
-        "That drops it every time. Only half of the steps are truncated.": 1,
-    },
-)
 normalising = Exercise(
     normalized,
     [
@@ -41,18 +30,6 @@ normalising = Exercise(
         ),
         "The padding is in the mean and the deviation.": lambda v, m: normalized(v, m | True).where(
             m, 0
-        ),
-    },
-)
-ring_rows = Exercise(
-    rows_of,
-    [(3, 5, 1, 2), (7, 5, 0, 3), (7, 5, 2, 3), (13, 5, 1, 4)],
-    {
-        "That counts from row 0, but a full ring begins elsewhere.": lambda w, c, first, n: (
-            first + torch.arange(n)
-        ),
-        "Until the ring is full, the oldest step is in row 0.": lambda w, c, first, n: (
-            (w + first + torch.arange(n)) % c
         ),
     },
 )
