@@ -22,17 +22,18 @@ from rnnrl_lessons.support.seeding import seeded
 from rnnrl_lessons.support.settings import whole_number
 
 
-def loop(run: Run, collector: Collector, after_step: Callable[[int], bool]) -> None:
+def loop(run: Run, collector: Collector, after_step: Callable[[int], bool], kept: bool) -> None:
     """Collect a step, and show it to the agent, which learns when it has enough. Repeat.
 
     Args:
         after_step: Evaluates and saves. It is told how many steps were taken, and may stop the run.
+        kept: Ctrl-C will save the run, and so must wait while it is half changed.
     """
     agent, total, log, stop = run.agent, run.plan.steps, Recorder(run), False
     while run.step < total and not stop:
         agent.progress = (run.step - agent.pending) / total  # step sizes fall as this rises
         step = collector.step()
-        with uninterrupted():
+        with uninterrupted() if kept else nullcontext():
             taken = int(step.acted.sum())
             run.step += taken
             diagnostics = agent.observe(step)
@@ -220,7 +221,7 @@ def _watched_loop(
         if folder:
             folder.begin(run)
             stack.enter_context(folder.saving_if_interrupted(run))
-        loop(run, collector, after_step)
+        loop(run, collector, after_step, kept=folder is not None)
         shown.finish()
 
 

@@ -117,7 +117,7 @@ KEEPING = [
     ("runs/folder.py", "board.unlink()", "pass"),
     ("runs/plan.py", "if not self.is_own(env):", "if False:"),
     ("runs/plan.py", "    return _bare(name)\n", "    return name\n"),
-    ("training.py", "with uninterrupted():", "if True:"),
+    ("training.py", "uninterrupted() if kept else ", ""),
     ("training.py", "tasks) != score", "tasks) != score and False"),
     ("runs/migrations.py", "weights[key] + 1e-8", "weights[key]"),
     ("runs/migrations.py", 'quirks.append("float32")', "pass"),
