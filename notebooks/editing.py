@@ -5,14 +5,23 @@ two spaces stays, and only shows the place. An empty line parts one place from t
 found whatever its indentation and its comments, and there must be only one like it.
 """
 
+import ast
+import difflib
+import dis
+import html
+import keyword
 import linecache
 import re
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 _NUMBERS = count(1)
+_TINTS = {"+": "rgba(46, 160, 67, 0.22)", "-": "rgba(248, 81, 73, 0.2)", " ": "transparent"}
+_TOKENS = re.compile(  # each group is named as Pygments' class for it, which themes colour
+    rf'(?P<s>""".*?"""|"[^"]*")|(?P<c1>#.*)|\b(?P<k>{"|".join(keyword.kwlist)})\b|(?P<n>\w+|.)'
+)
 
 
 def edit(program: str | Path, *diffs: str, **names: Any) -> ModuleType:
@@ -22,20 +31,45 @@ def edit(program: str | Path, *diffs: str, **names: Any) -> ModuleType:
         names: New values for its constants, such as `GAMMA=0.8`, and anything else that the diffs
             use. A constant is rewritten in the text, which the copy keeps as `source`.
     """
-    source = Path(program).read_text(encoding="utf-8")
+    source = original = Path(program).read_text(encoding="utf-8")
     for diff in diffs:
         source = patched(source, diff)
     for name, value in names.items():
-        if not re.search(rf"\b{name}\b", source):
-            raise ValueError(f"{program} has no {name}. Check its spelling.")
-        source = re.sub(rf"(?m)^{name} = \S+", f"{name} = {value!r}".replace("\\", r"\\"), source)
+        line = f"{name} = {value!r}".replace("\\", r"\\")
+        source, found = re.subn(rf"(?m)^{name} = .*?(?=  #|$)", line, source)
+        if not found and name not in _undefined(source):
+            raise ValueError(
+                f"{program} has no {name} to set: it is not one of its constants, nor a name that "
+                "a diff leaves undefined. Check its spelling, and its capitals."
+            )
 
     file = f"{Path(program).stem}, edit {next(_NUMBERS)}"
     linecache.cache[file] = len(source), None, source.splitlines(True), file  # for tracebacks
     module = ModuleType(Path(program).stem)
-    vars(module).update(names, source=source, print=lambda *words, **options: None)
+    vars(module).update(source=source, original=original, print=lambda *words, **options: None)
+    vars(module).update(names)
     exec(compile(source, file, "exec"), vars(module))
     return module
+
+
+def show_code(program: ModuleType, *names: str, since: ModuleType | None = None) -> None:
+    """Display whole functions of an edited program, with their new lines marked.
+
+    Args:
+        names: Of functions, classes or methods, such as `"update"` or `"Collector.step"`.
+        since: The program to compare with, also from `edit`. By default, the unchanged file.
+    """
+    from IPython.display import display
+
+    before = since.source if since else program.original
+    lines: list[str] = []
+    for name in names:
+        if not (new := _definition(program.source, name)):
+            raise ValueError(f"The program defines no {name}.")
+        lines += [" ", *_marked(_definition(before, name), new)]
+    rows = "\n".join(map(_as_html, lines[1:]))
+    page = f'<div class="highlight marked"><pre style="overflow-x: auto">{rows}</pre></div>'
+    display({"text/html": page, "text/plain": "\n".join(lines[1:])}, raw=True)
 
 
 def patched(source: str, diff: str) -> str:
@@ -67,6 +101,50 @@ def patched(source: str, diff: str) -> str:
                 lines.insert(at, (margin + text).rstrip())
             at += 1
     return "\n".join(lines) + "\n"
+
+
+def _undefined(source: str) -> set[str]:
+    """The global names that a program reads, and never sets."""
+    read, written = set(), set()
+    blocks = [top := compile(source, "the edited program", "exec")]
+    for block in blocks:
+        blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
+        for step in dis.get_instructions(block):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                read.add(step.argval)
+            elif step.opname == "STORE_NAME" and block is top:
+                written.add(step.argval)
+    return read - written
+
+
+def _definition(source: str, name: str) -> list[str]:
+    """The lines of a function, class or method. Empty, if there is no such thing."""
+    node: Any = ast.parse(source)
+    for part in name.split("."):
+        node = next((each for each in node.body if getattr(each, "name", "") == part), None)
+        if node is None:
+            return []
+    first = min(each.lineno for each in [node, *node.decorator_list])
+    return [line[node.col_offset :] for line in source.splitlines()[first - 1 : node.end_lineno]]
+
+
+def _marked(old: list[str], new: list[str]) -> list[str]:
+    """The new lines, each after its sign. An old line shows only if nothing took its place."""
+    lines = []
+    matcher = difflib.SequenceMatcher(None, [*map(_code, old)], [*map(_code, new)], False)
+    for change, i, j, k, m in matcher.get_opcodes():
+        sign = {"equal": " ", "delete": "-"}.get(change, "+")
+        lines += [f"{sign} {line}" for line in (old[i:j] if sign == "-" else new[k:m])]
+    return lines
+
+
+def _as_html(line: str) -> str:
+    def coloured(token: re.Match) -> str:
+        text = html.escape(token[0])
+        return text if token.lastgroup == "n" else f'<span class="{token.lastgroup}">{text}</span>'
+
+    style = f"display: inline-block; min-width: 100%; background-color: {_TINTS[line[0]]}"
+    return f'<span style="{style}; white-space: pre">{_TOKENS.sub(coloured, line)}</span>'
 
 
 def _code(line: str) -> str:

@@ -44,11 +44,31 @@ def test_a_constant_changes_in_the_text_and_the_file_is_left_alone(program):
         (["+ x = 1"], {}, "show the place"),
         (["-x += a"], {}, "Begin each line"),
         ([], {"AA": 1}, "has no AA"),
+        ([], {"a": 1}, "has no a to set"),  # an argument, which a global would not reach
+        ([], {"f": abs}, "has no f to set"),  # the program would define it again
     ],
 )
 def test_a_change_that_does_not_fit_is_refused(program, diffs, names, words):
     with pytest.raises(ValueError, match=words):
         edit(program, *diffs, **names)
+
+
+def test_a_whole_function_is_shown_with_its_changes_marked(program, monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda data, raw: shown.append(data))
+    changed = edit(program, "- # why\n  if x:\n-     x += a\n+     x = x<a")
+    EDITING["show_code"](changed, "f")
+    EDITING["show_code"](changed, "f", since=changed)
+    assert shown[0]["text/plain"].splitlines() == [
+        "  def f(x, a=A):",
+        "-     # why",
+        "      if x:",
+        "+         x = x<a",
+        "      return x",
+    ]
+    assert "x&lt;a" in shown[0]["text/html"] and "+" not in shown[1]["text/plain"]
+    with pytest.raises(ValueError, match="defines no g"):
+        EDITING["show_code"](changed, "g")
 
 
 @pytest.mark.parametrize("name", ["GRU", "GAUSSIAN", "SHORT_SEQUENCES", "SAME_STEP", "SAVING"])

@@ -22,6 +22,8 @@ BLANK: dict[str, Any] = {"facecolor": "#444444", **_EDGE}
 _MARK: dict[str, Any] = {"linestyle": "", "markeredgecolor": INK, "clip_on": False, "zorder": 5}
 ZEROED: dict[str, Any] = {"marker": "o", "markerfacecolor": "white", "markersize": 7, **_MARK}
 STORED: dict[str, Any] = {"marker": "D", "markerfacecolor": INK, "markersize": 5.5, **_MARK}
+DETACHED: dict[str, Any] = {"marker": "|", "markersize": 20, "markeredgewidth": 3, **_MARK}
+GRADIENT: dict[str, Any] = {"color": "#D55E00", "linewidth": 2, "marker": "<"}
 
 
 def grid(
@@ -84,16 +86,18 @@ def frame(ax: Axes, width: int, height: int, title: str = "") -> None:
 
 
 def legend(figure: Figure, *names: str) -> None:
-    """Explain some of `"zeroed"`, `"stored"`, `"padding"`, `"burn_in"` and `"blank"`."""
+    """Explain some marks, such as `"zeroed"`, `"stored"`, `"padding"` and `"burn_in"`."""
     handles = {
         "zeroed": Line2D([], [], label="zeroed state", **ZEROED),
         "stored": Line2D([], [], label="stored state", **STORED),
+        "detached": Line2D([], [], label="detach", **DETACHED | {"markersize": 12}),
+        "gradient": Line2D([], [], label="gradient", **GRADIENT),
         "padding": Patch(label="padding", **PADDING),
         "burn_in": Patch(label="burn-in", **BURN_IN),
         "blank": Patch(label="blank step", **BLANK),
     }
     chosen = [handles[name] for name in names]
-    figure.legend(handles=chosen, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(handles=chosen, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
 
 
 def tensors(named: dict[str, Tensor], wrong: Tensor | None = None) -> Figure:
