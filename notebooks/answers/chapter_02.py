@@ -56,3 +56,12 @@ weighing = Exercise(
         "Divide each piece by its own length.": lambda v, m: torch.where(m, v, 0).mean(),
     },
 )
+outputs_of_pieces = [torch.randn(length, 2).round(decimals=1) for length in (2, 4, 1)]
+last_outputs = Exercise(
+    lambda outputs, mask: torch.stack([o[m][-1] for o, m in zip(outputs.unbind(1), mask.T)]),
+    [pad(outputs_of_pieces, junk) for junk in (0, 9)],
+    {
+        "For a short piece, the bottom row is padding.": lambda outputs, mask: outputs[-1],
+        "The last output need not be the largest.": lambda outputs, mask: outputs.amax(0),
+    },
+)

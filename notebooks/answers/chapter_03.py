@@ -7,7 +7,6 @@ from torch import nn
 
 from rnnrl_lessons import unroll
 from rnnrl_lessons.exercises import Exercise
-from rnnrl_lessons.sequences import pad
 
 
 def keep(h, start):
@@ -61,16 +60,6 @@ gru_loop = Exercise(
         ),
     },
     gradients=True,
-)
-
-pieces = [torch.randn(length, 2).round(decimals=1) for length in (2, 4, 1)]
-last_outputs = Exercise(
-    lambda outputs, mask: torch.stack([o[m][-1] for o, m in zip(outputs.unbind(1), mask.T)]),
-    [pad(pieces, junk) for junk in (0, 9)],
-    {
-        "For a short piece, the bottom row is padding.": lambda outputs, mask: outputs[-1],
-        "The last output need not be the largest.": lambda outputs, mask: outputs.amax(0),
-    },
 )
 
 

@@ -71,13 +71,14 @@ def through_time(*chains: Chain) -> Figure:
     if not chains or any(chain.starts.dim() != 1 for chain in chains):
         raise ValueError("Give one Chain or more, each with starts of shape [T]: one column.")
     width = max(len(chain.starts) for chain in chains)
-    height = sum(1.55 + 0.3 * bool(chain.title) for chain in chains) + 0.35
+    silent = all(isinstance(chain.outputs, list) and not any(chain.outputs) for chain in chains)
+    height = sum(1.55 - 0.5 * silent + 0.3 * bool(chain.title) for chain in chains) + 0.35
     size = (min(max(0.8 * width + 1.2, 6), 7.6), height)
     figure, axes = subplots(len(chains), 1, size, squeeze=False)
     for ax, chain in zip(axes[:, 0], chains):
         grids.frame(ax, width, 3)
-        ax.set(aspect="auto", xlim=(-0.9, width - 0.55), ylim=(-1.3, 1.35))
         ax.set_yticks([-1, 0, 1], chain.names, color="#666666")
+        ax.set(aspect="auto", xlim=(-0.9, width - 0.55), ylim=(-1.3, 0.45 if silent else 1.35))
         ax.set_title(chain.title, size=10, loc="left", weight="bold")
         _draw_steps(ax, chain)
         _draw_links(ax, chain)
