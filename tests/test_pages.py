@@ -1,8 +1,11 @@
 """The figures on the book's pages are those of the stored runs."""
 
 import importlib
+import inspect
+import json
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from rnnrl_lessons.studies import store
@@ -60,3 +63,23 @@ def test_the_growing_maze_follows_the_agents_success(benchmark_named):
 
     turns = [True, True, True, True, False, False]
     assert [length_after(correct) for correct in turns] == [10, 12, 13, 13, 9, 8]
+
+
+def test_the_ppo_studies_make_the_chapters_changes_and_are_all_stored(benchmark_named, tmp_path):
+    script = benchmark_named("ppo_studies")
+    chapters = (nbformat.read(path, as_version=4) for path in script.NOTEBOOKS.glob("0[45]*.ipynb"))
+    shown = "\n".join(cell.source + "\n" for chapter in chapters for cell in chapter.cells)
+    changes = [script.NO_STANDARDISING, script.NO_BYPASS, script.TORCH_WEIGHTS, script.CHOOSING]
+    changes += map(inspect.getsource, (script.stored, script.zeroed, script.refreshed))
+    assert all(change in shown for change in changes)
+
+    stored, studies = json.loads(script.FILE.read_text()), script.studies()
+    for name, (_, steps, seeds, arms) in studies.items():
+        assert stored[name]["steps"] == steps
+        counts = {arm: len(returns) for arm, returns in stored[name]["returns"].items()}
+        assert counts == dict.fromkeys(arms, seeds)
+
+    toys = {name: (2, 512, 1, arms) for name, (*_, arms) in studies.items()}
+    script.run(tmp_path / "toy.json", toys)
+    toy = json.loads((tmp_path / "toy.json").read_text())
+    assert all(0 < x < 1 for name in toys for (x,) in toy[name]["returns"].values())

@@ -3,6 +3,7 @@
 The chapters also check their pieces, and compare each loss with the library's.
 """
 
+import ast
 import importlib
 import re
 import shutil
@@ -19,7 +20,7 @@ from toys import Clock, Sampled
 import rnnrl_lessons as rl
 
 ROOT = Path(__file__).parents[1]
-LIMITS = {"ppo": 260, "drqn": 320, "sac": 340}
+LIMITS = {"ppo": 280, "drqn": 330, "sac": 375}
 VECTOR = gym.spaces.Box(0, 9, (2,), np.int64)
 ODD_BOX = gym.spaces.Box(np.float32([[2, -0.3]]), np.float32([[7.1, -0.3]]))
 
@@ -153,11 +154,63 @@ def test_the_agents_state_dict_is_all_that_playing_needs(name, imported):
 
 
 def test_ppos_normalizer_holds_the_mean_and_variance_of_all_it_saw(imported):
-    normalizer, seen = imported("ppo").Normalizer(2), torch.arange(24.0).view(12, 2) ** 2
+    normalizer, seen = imported("ppo").Normalizer(2), torch.arange(24).double().view(12, 2) ** 2
     for batch in seen.split([1, 4, 7]):
         normalizer.update(batch)
     torch.testing.assert_close(normalizer.mean, seen.mean(0))
     torch.testing.assert_close(normalizer.variance, seen.var(0, correction=0))
+
+
+@pytest.mark.parametrize(
+    ("seen", "later", "expected"),
+    [
+        ([0.0, 0.0], 0.01, 0.01),
+        ([0.7, 0.7], 0.71, 0.01),
+        ([300.1, 300.1], 303.101, 0.01),
+        ([5_399_999.9, 5_400_000.1], 5_400_000.1, 1),
+        ([-1e-9, 1e-9], -1e-9, -1),
+    ],
+)
+def test_ppos_normalizer_neither_magnifies_a_constant_nor_loses_a_small_change(
+    imported, seen, later, expected
+):
+    ppo = imported("ppo")
+    normalizer = ppo.Normalizer(1)
+    for _ in range(20):
+        normalizer.update(ppo.checked(np.array(seen * 7)[:, None]))
+    found = normalizer(ppo.checked(np.array([[later]])))
+    assert found.dtype == torch.float32 and found.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_ppo_uses_the_constants_as_they_are_now(imported, monkeypatch):
+    ppo = imported("ppo")
+    monkeypatch.setattr(ppo, "GAMMA", 0)
+    monkeypatch.setattr(ppo, "LAST_ACTION", False)
+    rollout = ppo.collect_rollout(ppo.Collector(ppo.make_envs(clock("ppo")), 0), ppo.Agent(2, 3))
+    torch.testing.assert_close(rollout["returns"], ppo.REWARD_SCALE * rollout["rewards"])
+    assert not rollout["inputs"][..., 2:].any()
+
+
+def test_ppo_learns_from_its_last_rollout_and_reports_the_tasks_own_score(imported):
+    def halved():
+        env = gym.wrappers.RecordEpisodeStatistics(Clock((3,)))
+        return gym.wrappers.TransformReward(env, lambda reward: reward / 2)
+
+    ppo = imported("ppo")
+    score, agent, curve = ppo.train(spec(halved), ppo.ROLLOUT_LENGTH * ppo.N_ENVS, seed=0)
+    assert score == 6 and curve["return"] == [6]
+    torch.manual_seed(0)
+    assert 0 < (agent.actor[0].weight - ppo.Agent(2, 2).actor[0].weight).abs().max() < 0.05
+
+
+def test_the_feedforward_ppo_differs_only_where_memory_does():
+    def definitions(file):
+        nodes = ast.parse((ROOT / "notebooks" / file).read_text(encoding="utf-8")).body[1:]
+        return {getattr(node, "name", ast.dump(node)): ast.dump(node) for node in nodes}
+
+    plain, recurrent = definitions("feedforward_ppo.py"), definitions("programs/ppo.py")
+    changed = {name for name in plain if plain[name] != recurrent.get(name)}
+    assert changed == {"Agent", "Collector", "collect_rollout", "ppo_loss", "update"}
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,6 @@ import torch
 
 from rnnrl_lessons.exercises import Exercise, Lab
 
-
-def column(*values):
-    return torch.tensor(values)[:, None]
-
-
-def targets_with(stop):
-    return lambda r, v, terminated, truncated: r + 0.9 * v * ~stop(terminated, truncated)
-
-
 states = torch.randn(6, 2, 2).round(decimals=1)
 first_states = Exercise(
     lambda states, length: torch.cat([part[0] for part in states.split(length)]),
@@ -23,20 +14,6 @@ first_states = Exercise(
             s[::n].transpose(0, 1).flatten(0, 1)
         ),
         "Each sequence has a stored state of its own.": lambda s, n: s[0].repeat(len(s) // n, 1),
-    },
-)
-
-no, yes = False, True
-endings = column(no, yes, no, yes), column(no, no, yes, yes)
-one_step = Exercise(
-    targets_with(lambda terminated, truncated: terminated),
-    [(column(1.0, -2, 0.5, 3), column(10.0, 20, -30, 40), *endings)],
-    {
-        "A time limit does not stop the bootstrap.": targets_with(torch.logical_or),
-        "Nothing follows a terminated step.": lambda r, v, *_: r + 0.9 * v,
-        "A step that is both terminated and truncated has no future.": targets_with(
-            lambda terminated, truncated: terminated & ~truncated
-        ),
     },
 )
 

@@ -29,6 +29,7 @@ VALUE_WEIGHT = 0.25  # of the critic's error in the loss
 ENTROPY_WEIGHT = 0.01  # of the bonus for staying random
 MAX_GRAD_NORM = 0.5  # longer gradients are shortened to this
 REWARD_SCALE = 0.1  # keeps values small, so that the critic's loss does not swamp the actor's
+LAST_ACTION = True  # whether the agent is shown its last action, or zeros in its place
 
 Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B, ...] for many
 
@@ -48,15 +49,21 @@ def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
 def checked(values: np.ndarray) -> Tensor:
     if not np.isfinite(values).all():
         sys.exit("The environment gave NaN or infinity. Look for a division by zero in it.")
-    return torch.tensor(values, dtype=torch.float32)
+    return torch.tensor(values, dtype=torch.float64)  # float32 would round 5,400,000.1 away
 
 
 def step_envs(envs: gym.vector.VectorEnv, actions: Tensor) -> tuple[Tensor, ...]:
-    """Observations [B, ...], and rewards, terminated and truncated [B]."""
-    observations, rewards, *endings, _ = envs.step(actions.numpy())
+    """Observations [B, ...], then rewards, terminated, truncated and scores [B].
+
+    A score is the return that the task itself reports for an episode, or NaN if it reports none.
+    """
+    observations, rewards, *endings, info = envs.step(actions.numpy())
     if (largest := abs(rewards).max()) * REWARD_SCALE > 100:
         sys.exit(f"A reward of size {largest:g} is too large to learn from. Lower REWARD_SCALE.")
-    return checked(observations), checked(rewards), *map(torch.tensor, endings)
+    scores = np.full(len(rewards), np.nan)
+    if "r" in info.get("episode", {}):
+        scores = np.where(info["_episode"], info["episode"]["r"], np.nan)
+    return checked(observations), checked(rewards).float(), *map(torch.tensor, [*endings, scores])
 
 
 def masked_loop(lstm: nn.LSTM, inputs: Tensor, state: tuple, starts: Tensor) -> tuple:
@@ -79,7 +86,7 @@ class Memory(nn.Module):
         self.lstm.weight_ih_l0 = nn.Linear(input_size, 4 * HIDDEN_SIZE).weight  # scaled to F
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """From [T, B, F], [B, 2H] and [T, B] to features [T, B, F + H] and the next state."""
+        """From [T, B, F], [B, 2H] and [T, B] to features [T, B, ...] and the next state."""
         h, c = state[None].chunk(2, dim=-1)  # each [1, B, H]
         outputs, (h, c) = masked_loop(self.lstm, inputs, (h, c), starts)
         return torch.cat([inputs, outputs], dim=-1), torch.cat([h[0], c[0]], dim=-1)
@@ -92,19 +99,22 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(0))
 
     def update(self, observations: Tensor) -> None:  # [B, size]
         self.count += len(observations)
-        share, before = len(observations) / self.count, observations - self.mean
-        self.mean += share * before.mean(0)
-        self.variance += share * ((before * (observations - self.mean)).mean(0) - self.variance)
+        share, shift = len(observations) / self.count.item(), observations.mean(0) - self.mean
+        self.mean += share * shift
+        self.variance *= 1 - share
+        self.variance += share * (observations.var(0, correction=0) + (1 - share) * shift**2)
 
-    def forward(self, observations: Tensor) -> Tensor:
-        deviation = self.variance.clamp(min=1e-8).sqrt()
-        return ((observations - self.mean) / deviation).clamp(-10, 10)
+    def forward(self, observations: Tensor) -> Tensor:  # [B, size]
+        deviation, size = self.variance.sqrt(), self.mean.abs()
+        constant = deviation <= 1e-12 * size  # so far, it has moved by no more than rounding
+        deviation = torch.where(constant, size.clamp(min=1), deviation)
+        return ((observations - self.mean) / deviation).clamp(-10, 10).float()
 
 
 class Agent(nn.Module):
@@ -139,7 +149,7 @@ class Collector:
 
     def inputs(self, agent: Agent) -> Tensor:  # [B, F]
         last_actions = self.last_actions * ~self.starts[:, None]  # a first step has none
-        return torch.cat([agent.normalizer(self.observations), last_actions], dim=-1)
+        return torch.cat([agent.normalizer(self.observations), LAST_ACTION * last_actions], dim=-1)
 
     @torch.no_grad()
     def step(self, agent: Agent, greedy: bool = False) -> Steps:
@@ -149,13 +159,14 @@ class Collector:
         actions = (policy.mode if greedy else policy.sample())[0]  # [B]
         row.update(actions=actions, log_probs=policy.log_prob(actions)[0], values=values[0])
 
-        self.observations, rewards, terminated, truncated = step_envs(self.envs, actions)
+        self.observations, rewards, terminated, truncated, scores = step_envs(self.envs, actions)
         row.update(rewards=rewards, terminated=terminated, truncated=truncated)
         if not greedy:  # evaluation must not change the agent
             agent.normalizer.update(self.observations)
 
         self.last_actions = nn.functional.one_hot(actions, self.last_actions.shape[1])
         self.totals = torch.where(self.starts, 0, self.totals) + rewards
+        self.totals = torch.where(scores.isnan(), self.totals, scores)
         self.returns += self.totals[terminated | truncated].tolist()
         self.starts = ~self.acted  # an episode starts after a final row,
         self.acted = ~(terminated | truncated)  # and a final row follows an ending
@@ -168,8 +179,8 @@ def gae(
     next_values: Tensor,
     terminated: Tensor,
     truncated: Tensor,
-    gamma: float = GAMMA,
-    lam: float = GAE_LAMBDA,
+    gamma: float,
+    lam: float,
 ) -> Tensor:
     errors = rewards + gamma * torch.where(terminated, 0, next_values) - values  # all [T, B]
     advantages, following = torch.zeros_like(errors), torch.zeros_like(errors[0])
@@ -188,7 +199,8 @@ def collect_rollout(collector: Collector, agent: Agent) -> Steps:
     _, last_values, _ = agent(inputs[None], collector.state, collector.starts[None])
     rewards, values = REWARD_SCALE * rollout["rewards"], rollout["values"]
     next_values = torch.cat([values[1:], last_values])
-    advantages = gae(rewards, values, next_values, rollout["terminated"], rollout["truncated"])
+    terminated, truncated = rollout["terminated"], rollout["truncated"]
+    advantages = gae(rewards, values, next_values, terminated, truncated, GAMMA, GAE_LAMBDA)
     return {**rollout, "advantages": advantages, "returns": advantages + values}
 
 
@@ -218,7 +230,8 @@ def evaluate(agent: Agent, envs: gym.vector.VectorEnv, seed: int) -> float:
     collector = Collector(envs, seed)
     returns, playing = torch.zeros(N_ENVS), torch.ones(N_ENVS, dtype=torch.bool)
     for _ in range(10_000):
-        returns += collector.step(agent, greedy=True)["rewards"] * playing
+        collector.step(agent, greedy=True)
+        returns = torch.where(playing, collector.totals, returns)
         playing &= collector.acted
         if not playing.any():
             break
