@@ -63,7 +63,7 @@ def side_by_side(films: dict[str, list[tuple[np.ndarray, str]]], milliseconds: i
             pen.text((left, 6), title, INK, font_size=16)
             pen.text((left, _MARGIN + height + 6), caption, INK, font_size=16)
         pages.append(page)
-        pause = time == 0 or any(caption for _, caption in now.values())
+        pause = time == 0 or any(each[time][1] for each in films.values() if time < len(each))
         durations.append(milliseconds * (4 if pause else 1))
     file = io.BytesIO()
     pages[0].save(file, "png", save_all=True, append_images=pages[1:], duration=durations, loop=0)

@@ -93,13 +93,13 @@ def acting_and_learning(starts: Tensor) -> Figure:
 def cut_and_pad(starts: Tensor) -> Figure:
     """The rollout, beside its pieces padded to one length."""
     steps = _Steps(starts)
-    return _beside_rollout(steps, sequences.pad(steps.pieces, PAD)[0], "cut at starts")
-
-
-def fixed_length(starts: Tensor, length: int) -> Figure:
-    """The rollout, beside the sequences of `length` steps that our PPO learns from."""
-    steps = _Steps(starts)
-    return _beside_rollout(steps, _index(_numbered(steps, starts, length)), f"cut every {length}")
+    index, _ = sequences.pad(steps.pieces, PAD)
+    figure, (before, after) = _panels([steps.B, index.shape[1]], steps.T)
+    steps.draw_rollout(before)
+    steps.draw(after, index)
+    grids.frame(after, index.shape[1], steps.T, f"cut at starts: {_wasted(index)}")
+    grids.legend(figure, "zeroed", "stored", "padding")
+    return figure
 
 
 def minibatch_stages(starts: Tensor, length: int, minibatches: int = 2) -> dict[str, Figure]:
@@ -198,15 +198,6 @@ def rotated_minibatches(starts: Tensor, size: int, rotation: int) -> Figure:
     steps.draw(axes[2], order, begins=begins, sideways=True, title=title)
     axes[2].vlines(flat[size::size, 0] - 0.5, -0.7, 0.6, color=INK, linewidth=3, linestyle="-")
     steps.draw(axes[3], padded, title=f"4. each slice cut and padded: {_wasted(padded)}")
-    grids.legend(figure, "zeroed", "stored", "padding")
-    return figure
-
-
-def _beside_rollout(steps: _Steps, index: Tensor, title: str) -> Figure:
-    figure, (before, after) = _panels([steps.B, index.shape[1]], steps.T)
-    steps.draw_rollout(before)
-    steps.draw(after, index)
-    grids.frame(after, index.shape[1], steps.T, f"{title}: {_wasted(index)}")
     grids.legend(figure, "zeroed", "stored", "padding")
     return figure
 

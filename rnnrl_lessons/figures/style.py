@@ -61,12 +61,11 @@ def show(figure: Figure, alt: str) -> None:
     show_png(to_png(figure), alt)
 
 
-def show_png(png: bytes, alt: str, widget: Any = None) -> None:
-    """Display a picture, or in its place a `widget` wherever a kernel is running."""
+def show_png(png: bytes, alt: str) -> None:
+    """Display a picture, which may be animated."""
     from IPython.display import display
 
     if not alt.strip():
         raise ValueError("alt must say what the figure shows, but it is empty.")
-    live = widget._repr_mimebundle_() if widget is not None else {}
-    data = {**live, "image/png": base64.b64encode(png).decode(), "text/plain": "<figure>"}
+    data = {"image/png": base64.b64encode(png).decode(), "text/plain": "<figure>"}
     display(data, metadata={"image/png": {"alt": alt}}, raw=True)

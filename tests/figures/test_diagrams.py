@@ -51,12 +51,6 @@ def test_cut_and_pad():
     assert "33% padding" in ax.get_title()
 
 
-def test_fixed_length():
-    ax = diagrams.fixed_length(STARTS, 3).axes[1]
-    assert read(ax) == ["A0 C0 B3 D3", "A1 C1 // //", "B2 C2 // //"]
-    assert marked(ax, "stored") == ["B3", "C0"]
-
-
 def test_blank_steps():
     starts = STARTS.clone()
     starts[1, 1] = True

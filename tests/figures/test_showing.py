@@ -64,3 +64,5 @@ def test_a_film_shows_every_step_and_each_return():
     assert [caption for _, caption in frames] == [*[""] * 3, "return 0", *[""] * 3, "return 1"]
     movie = Image.open(io.BytesIO(figures.side_by_side({"all": frames, "half": frames[:4]})))
     assert movie.n_frames == 8 and np.array(movie).shape[1] > 2 * frames[0][0].shape[1]
+    movie.seek(5)  # "half" has ended, and its caption must not slow the other down
+    assert movie.info["duration"] == 250
