@@ -12,14 +12,6 @@ def by_writing(written, capacity, first=0):
     return ring
 
 
-rows_needed = Exercise(
-    9,
-    mistakes={
-        "Each finished episode also has a final row.": 7,
-        "The unfinished episode has no final row yet.": 10,
-        "A next observation is not stored again: it is in the next row.": 14,
-    },
-)
 ring_contents = Exercise(
     by_writing,
     [(11, 8), (4, 4), (17, 5)],
@@ -41,12 +33,12 @@ episode_mask = Exercise(
 )
 
 lab = Lab(
-    0.8,
-    1.2,
-    "That is not the value of good play. Is N_STEP 1?",
+    0.65,
+    1.0,
+    "That is the value of random play. Is EPSILON 0.2?",
     {
-        "One-step targets assume the best action, not the played one.": "",
-        "One-step targets discount less.": "Either way, the reward is discounted three times.",
-        "The agent now plays better.": "With EPSILON = 1 all play is random.",
+        "The targets sum the rewards that were earned, and play has improved.": "",
+        "The targets now assume the best answer.": "Eight steps reach the end: no bootstrap.",
+        "The memory holds the cue better.": "It held the cue before: the margin was about 1.",
     },
 )

@@ -4,11 +4,6 @@ import torch
 
 from rnnrl_lessons.exercises import Exercise, Lab
 
-
-def soft_by_action(probs, q, temperature):
-    return (probs * (q.amin(0) - temperature * probs.log())).sum(-1)
-
-
 counting = Exercise(
     2,
     mistakes={
@@ -32,23 +27,6 @@ shifting = Exercise(
     },
 )
 
-probs = torch.tensor([[0.2, 0.5, 0.3], [0.85, 0.1, 0.05]])
-q = torch.tensor([[[4.0, 20, -1], [1, 2, 7]], [[6, 12, -3], [3, 0, 9]]])
-softening = Exercise(
-    soft_by_action,
-    [(probs, q, 0.7)],
-    {
-        "The entropy bonus is missing.": lambda p, q, t: soft_by_action(p, q, 0),
-        "Entropy is a bonus: check its sign.": lambda p, q, t: soft_by_action(p, q, -t),
-        "Take the lower of the two critics, not their mean.": lambda p, q, t: soft_by_action(
-            p, q.mean(0, keepdim=True), t
-        ),
-        "Take the lower critic for each action, before you average.": lambda p, q, t: (
-            (p * (q - t * p.log())).sum(-1).amin(0)
-        ),
-    },
-)
-
 
 def all_pairs(critic, features, actions):
     N, (T, B, _) = len(actions), features.shape
@@ -66,12 +44,20 @@ judging = Exercise(
 )
 
 lab = Lab(
-    0.3,
-    0.7,
-    "The critics are still honest. Did you put a - before the line?",
+    -0.15,
+    0.15,
+    "Every target is 0, so something else is pushing the Q-values.",
     {
-        "The actor finds the critics' luckiest errors.": "That picks actions, and does not move Q.",
-        "The entropy bonus adds to every value.": "With GAMMA = 0, no bonus reaches a target.",
-        "The actor's loss, -Q, now pushes the critics' own weights.": "",
+        "The actor found the critics' luckiest errors.": "That picks actions, and does not move Q.",
+        "The entropy bonus added to every value.": "With GAMMA = 0, no bonus reaches a target.",
+        "The actor's loss, -Q, was training the critics' own weights.": "",
     },
+    bug="""
+- agent.critics.requires_grad_(False)
+- q = agent.q(features.detach(), proposed).amin(0)
+- agent.critics.requires_grad_(True)
++ agent.actor.requires_grad_(False)
++ q = agent.q(features.detach(), proposed).amin(0)
++ agent.actor.requires_grad_(True)
+""",
 )

@@ -31,6 +31,7 @@ EPSILON = 0.5  # the share of random actions in the end
 EXPLORATION = 0.05  # the share of the run over which that falls from 1 to EPSILON
 MAX_GRAD_NORM = 10  # longer gradients are shortened to this
 REWARD_SCALE = 0.1  # keeps Q-values small
+LAST_ACTION = True  # whether the last action is an input; if not, zeros take its place
 
 Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B, ...] for many
 
@@ -53,15 +54,21 @@ def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
 def checked(values: np.ndarray) -> Tensor:
     if not np.isfinite(values).all():
         sys.exit("The environment gave NaN or infinity. Look for a division by zero in it.")
-    return torch.tensor(values, dtype=torch.float32)
+    return torch.tensor(values, dtype=torch.float64)  # float32 would round 5,400,000.1 away
 
 
 def step_envs(envs: gym.vector.VectorEnv, actions: Tensor) -> tuple[Tensor, ...]:
-    """Observations [B, ...], and rewards, terminated and truncated [B]."""
-    observations, rewards, *endings, _ = envs.step(actions.numpy())
+    """Observations [B, ...], then rewards, terminated, truncated and scores [B].
+
+    A score is the return that the task itself reports for an episode, or NaN if it reports none.
+    """
+    observations, rewards, *endings, info = envs.step(actions.numpy())
     if (largest := abs(rewards).max()) * REWARD_SCALE > 100:
         sys.exit(f"A reward of size {largest:g} is too large to learn from. Lower REWARD_SCALE.")
-    return checked(observations), checked(rewards), *map(torch.tensor, endings)
+    scores = np.full(len(rewards), np.nan)
+    if "r" in info.get("episode", {}):
+        scores = np.where(info["_episode"], info["episode"]["r"], np.nan)
+    return checked(observations), checked(rewards).float(), *map(torch.tensor, [*endings, scores])
 
 
 def masked_loop(lstm: nn.LSTM, inputs: Tensor, state: tuple, starts: Tensor) -> tuple:
@@ -96,11 +103,13 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
 
     def forward(self, observations: Tensor) -> Tensor:  # [B, size]
-        return ((observations - self.mean) / (self.variance + 1e-8).sqrt()).asinh()
+        fallback = self.mean.abs().clamp(min=1)  # for a feature that was constant when measured
+        scale = torch.where(self.variance > 0, self.variance.sqrt(), fallback)
+        return ((observations - self.mean) / scale).asinh().float()
 
 
 class Agent(nn.Module):
@@ -119,7 +128,8 @@ class Agent(nn.Module):
     def inputs(self, observations: Tensor, last_actions: Tensor, starts: Tensor) -> Tensor:
         """[B, F]. An episode's first step has no last action."""
         one_hots = nn.functional.one_hot(last_actions, self.n_actions)
-        return torch.cat([self.normalizer(observations), one_hots * ~starts[:, None]], dim=-1)
+        shown = ~starts[:, None] & LAST_ACTION
+        return torch.cat([self.normalizer(observations), one_hots * shown], dim=-1)
 
     def act(self, x: Tensor, state: Tensor, starts: Tensor, noise: float) -> tuple[Tensor, Tensor]:
         """Actions [B] for one step of inputs [B, F], each random with probability `noise`."""
@@ -155,10 +165,11 @@ class Collector:
         inputs = self.agent.inputs(self.observations, self.last_actions, self.starts)
         row = dict(inputs=inputs, state=self.state, starts=self.starts, acted=self.acted)
         actions, self.state = self.agent.act(inputs, self.state, self.starts, noise)
-        self.observations, rewards, terminated, truncated = step_envs(self.envs, actions)
+        self.observations, rewards, terminated, truncated, scores = step_envs(self.envs, actions)
 
         self.last_actions = actions
         self.totals = torch.where(self.starts, 0, self.totals) + rewards
+        self.totals = torch.where(scores.isnan(), self.totals, scores)  # the task's own, if any
         self.returns += self.totals[terminated | truncated].tolist()
         self.starts = ~self.acted  # an episode starts after a final row,
         self.acted = ~(terminated | truncated)  # and a final row follows an ending
@@ -257,7 +268,8 @@ def evaluate(agent: Agent, envs: gym.vector.VectorEnv, seed: int) -> float:
     collector = Collector(envs, agent, seed)
     returns, playing = torch.zeros(N_ENVS), torch.ones(N_ENVS, dtype=torch.bool)
     for _ in range(10_000):
-        returns += collector.step(noise=0)["rewards"] * playing
+        collector.step(noise=0)
+        returns = torch.where(playing, collector.totals, returns)
         playing &= collector.acted
         if not playing.any():
             break

@@ -31,6 +31,7 @@ TAU = 0.1  # how far the target network moves at each update
 FIRST_TEMPERATURE = 0.1  # the weight of entropy at the start; it is then tuned
 MAX_GRAD_NORM = 10  # longer gradients are shortened to this
 REWARD_SCALE = 0.1  # keeps Q-values small
+LAST_ACTION = True  # whether the last action is an input; if not, zeros take its place
 
 Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B, ...] for many
 
@@ -38,15 +39,21 @@ Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B,
 def checked(values: np.ndarray) -> Tensor:
     if not np.isfinite(values).all():
         sys.exit("The environment gave NaN or infinity. Look for a division by zero in it.")
-    return torch.tensor(values, dtype=torch.float32)
+    return torch.tensor(values, dtype=torch.float64)  # float32 would round 5,400,000.1 away
 
 
 def step_envs(envs: gym.vector.VectorEnv, actions: Tensor) -> tuple[Tensor, ...]:
-    """Observations [B, ...], and rewards, terminated and truncated [B]."""
-    observations, rewards, *endings, _ = envs.step(actions.numpy())
+    """Observations [B, ...], then rewards, terminated, truncated and scores [B].
+
+    A score is the return that the task itself reports for an episode, or NaN if it reports none.
+    """
+    observations, rewards, *endings, info = envs.step(actions.numpy())
     if (largest := abs(rewards).max()) * REWARD_SCALE > 100:
         sys.exit(f"A reward of size {largest:g} is too large to learn from. Lower REWARD_SCALE.")
-    return checked(observations), checked(rewards), *map(torch.tensor, endings)
+    scores = np.full(len(rewards), np.nan)
+    if "r" in info.get("episode", {}):
+        scores = np.where(info["_episode"], info["episode"]["r"], np.nan)
+    return checked(observations), checked(rewards).float(), *map(torch.tensor, [*endings, scores])
 
 
 def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
@@ -98,11 +105,13 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
 
     def forward(self, observations: Tensor) -> Tensor:  # [B, size]
-        return ((observations - self.mean) / (self.variance + 1e-8).sqrt()).asinh()
+        fallback = self.mean.abs().clamp(min=1)  # for a feature that was constant when measured
+        scale = torch.where(self.variance > 0, self.variance.sqrt(), fallback)
+        return ((observations - self.mean) / scale).asinh().float()
 
 
 def squashed_sample(outputs: Tensor, noise: float = 1) -> tuple[Tensor, Tensor]:
@@ -137,7 +146,8 @@ class Agent(nn.Module):
 
     def inputs(self, observations: Tensor, last_actions: Tensor, starts: Tensor) -> Tensor:
         """[B, F]. An episode's first step has no last action."""
-        return torch.cat([self.normalizer(observations), last_actions * ~starts[:, None]], dim=-1)
+        shown = ~starts[:, None] & LAST_ACTION
+        return torch.cat([self.normalizer(observations), last_actions * shown], dim=-1)
 
     def q(self, features: Tensor, actions: Tensor) -> Tensor:
         """Both critics' values [2, T, B]. The judged actions [T, B, D] join after the memory."""
@@ -179,10 +189,11 @@ class Collector:
         inputs = self.agent.inputs(self.observations, self.last_actions, self.starts)
         row = dict(inputs=inputs, state=self.state, starts=self.starts, acted=self.acted)
         actions, self.state = self.agent.act(inputs, self.state, self.starts, noise)
-        self.observations, rewards, terminated, truncated = step_envs(self.envs, actions)
+        self.observations, rewards, terminated, truncated, scores = step_envs(self.envs, actions)
 
         self.last_actions = actions
         self.totals = torch.where(self.starts, 0, self.totals) + rewards
+        self.totals = torch.where(scores.isnan(), self.totals, scores)  # the task's own, if any
         self.returns += self.totals[terminated | truncated].tolist()
         self.starts = ~self.acted  # an episode starts after a final row,
         self.acted = ~(terminated | truncated)  # and a final row follows an ending
@@ -249,24 +260,42 @@ def unroll_window(memory: Memory, batch: Steps, state: Tensor) -> Tensor:
     return memory(batch["inputs"], state, batch["starts"])[0]
 
 
+def critic_loss(agent: Agent, features: Tensor, taken: Tensor, targets: Tensor) -> Tensor:
+    """[T, B], from the critic's features [T, B, F + H], actions [T, B, D] and targets [T, B]."""
+    return (agent.q(features, taken) - targets).square().mean(0)  # the mean of the two critics
+
+
+def actor_loss(agent: Agent, features: Tensor, proposed: Tensor, log_probs: Tensor) -> Tensor:
+    """[T, B], from the critic's features, and the actor's actions [T, B, D] and log π [T, B]."""
+    agent.critics.requires_grad_(False)  # this loss must train neither the critics
+    q = agent.q(features.detach(), proposed).amin(0)  # nor their memory
+    agent.critics.requires_grad_(True)
+    return agent.log_temperature.detach().exp() * log_probs - q
+
+
+def temperature_loss(agent: Agent, log_probs: Tensor) -> Tensor:
+    """[T, B], from log π [T, B]. It raises the temperature while the entropy is too low."""
+    entropy, target_entropy = -log_probs.detach(), -agent.action_size
+    return agent.log_temperature * (entropy - target_entropy)
+
+
 def sac_loss(agent: Agent, target: Agent, batch: Steps) -> Tensor:
-    T, mask, temperature = len(batch["mask"]), batch["mask"], agent.log_temperature.detach().exp()
+    T = len(batch["mask"])
     actor_state, critic_state = batch["state"].chunk(2, dim=-1)
-    outputs = agent.actor(unroll_window(agent.actor_memory, batch, actor_state))
-    actions, log_probs = squashed_sample(outputs)  # what today's actor would do: [T + n, B, ...]
+    actor_features = unroll_window(agent.actor_memory, batch, actor_state)  # [T + n, B, F + H]
+    proposed, log_probs = squashed_sample(agent.actor(actor_features))  # by today's actor
     features = unroll_window(agent.critic_memory, batch, critic_state)[:T]
     with torch.no_grad():
-        target_q = target.q(unroll_window(target.critic_memory, batch, critic_state), actions)
-        values = target_q.amin(0) - temperature * log_probs
+        target_features = unroll_window(target.critic_memory, batch, critic_state)
+        bonus = -agent.log_temperature.exp() * log_probs
+        values = target.q(target_features, proposed).amin(0) + bonus  # [T + n, B]
         targets = n_step_targets(batch, values, GAMMA, N_STEP)  # [T, B]
-    critic_loss = (agent.q(features, batch["actions"][:T]) - targets).square().mean(0)
-
-    agent.critics.requires_grad_(False)  # the actor's loss must not train the critics
-    actor_loss = temperature * log_probs[:T] - agent.q(features.detach(), actions[:T]).amin(0)
-    agent.critics.requires_grad_(True)
-    entropy, target_entropy = -log_probs[:T].detach(), -actions.shape[-1]
-    temperature_loss = agent.log_temperature * (entropy - target_entropy)
-    return (critic_loss + actor_loss + temperature_loss)[mask].mean()
+    losses = (
+        critic_loss(agent, features, batch["actions"][:T], targets)
+        + actor_loss(agent, features, proposed[:T], log_probs[:T])
+        + temperature_loss(agent, log_probs[:T])
+    )
+    return losses[batch["mask"]].mean()
 
 
 def update(agent: Agent, target: Agent, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
@@ -284,7 +313,8 @@ def evaluate(agent: Agent, envs: gym.vector.VectorEnv, seed: int) -> float:
     collector = Collector(envs, agent, seed)
     returns, playing = torch.zeros(N_ENVS), torch.ones(N_ENVS, dtype=torch.bool)
     for _ in range(10_000):
-        returns += collector.step(noise=0)["rewards"] * playing
+        collector.step(noise=0)
+        returns = torch.where(playing, collector.totals, returns)
         playing &= collector.acted
         if not playing.any():
             break

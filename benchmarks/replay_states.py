@@ -1,0 +1,138 @@
+"""The studies of chapters 7 and 8: `drqn.py` and `sac.py`, each with one thing changed.
+
+Runs that the result file holds already are skipped: delete the file to repeat them.
+"""
+
+import json
+import platform
+import sys
+import time
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+from rnnrl_lessons.envs.tasks import Echo
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+sys.path.append(str(NOTEBOOKS))
+
+from editing import edit  # noqa: E402
+
+FILE = NOTEBOOKS / "results" / "replay_states.json"
+SEEDS = {"drqn": range(10, 15), "echo": range(10, 15), "sac": range(10, 13)}
+STEPS = {"drqn": 32_000, "echo": 24_000, "sac": 20_000}
+PROGRAMS = {"drqn": "drqn.py", "echo": "drqn.py", "sac": "sac.py"}
+ECHO = gym.envs.registration.EnvSpec("Echo", lambda: gym.wrappers.FlattenObservation(Echo(2)))
+# Each answer is paid at once, so there is no future to value. A right one pays 1/18, scaled to 1.
+# These settings were chosen on seed 100.
+FOR_ECHO = {"LENGTH": 3, "N_STEP": 1, "GAMMA": 0, "REWARD_SCALE": 18, "LEARNING_RATE": 0.02}
+
+ZEROS = """
+- return dict(batch, mask=mask, state=steps["state"][0])
++ return dict(batch, mask=mask, state=0 * steps["state"][0])
+"""
+# As much burn-in as the window that lies deepest in its episode needs. The ring never wraps.
+FROM_THE_START = """
+  first, columns, mask = draw_windows(buffer, count, length, spare=burn_in)
++ above = (first - torch.arange(502)[:, None]).clamp(min=0)
++ burn_in = int(buffer.rings["starts"][above, columns].byte().argmax(0).max())
+"""
+# The agent acts as before, but the states in the buffer come from its untrained memory.
+OLDEST = """
+  target = copy.deepcopy(agent)
++ untrained = copy.deepcopy(agent.memory).requires_grad_(False)
++ old_state = torch.zeros(N_ENVS, agent.state_size)
+
+- buffer.add(collector.step(noise=max(EPSILON, falling)))
++ row = collector.step(noise=max(EPSILON, falling))
++ buffer.add(dict(row, state=old_state))
++ _, old_state = untrained(row["inputs"][None], old_state, row["starts"][None])
+"""
+SHARED = """
+- self.critic_memory = memory(size)
++ self.critic_memory = self.actor_memory
+"""
+CRITIC_ALONE = """
+- proposed, log_probs = squashed_sample(agent.actor(actor_features))
++ proposed, log_probs = squashed_sample(agent.actor(actor_features.detach()))
+"""
+ARMS: dict[str, dict[str, tuple[list[str], dict[str, Any]]]] = {
+    "drqn": {
+        "zeros": ([ZEROS], {"BURN_IN": 0}),
+        "zeros, burn-in": ([ZEROS], {}),
+        "stored": ([], {"BURN_IN": 0}),
+        "stored, burn-in": ([], {}),
+        "from the start": ([FROM_THE_START], {}),
+        "oldest": ([OLDEST], {"BURN_IN": 0}),
+        "oldest, burn-in": ([OLDEST], {}),
+    },
+    "echo": {
+        "stored": ([], {**FOR_ECHO, "BURN_IN": 0}),
+        "oldest": ([OLDEST], {**FOR_ECHO, "BURN_IN": 0}),
+        "oldest, burn-in": ([OLDEST], FOR_ECHO),
+    },
+    "sac": {
+        "zeros": ([ZEROS], {"BURN_IN": 0}),
+        "stored": ([], {"BURN_IN": 0}),
+        "stored, burn-in": ([], {}),
+        "shared, both losses": ([SHARED], {}),
+        "shared, critic's loss": ([SHARED, CRITIC_ALONE], {}),
+    },
+}
+
+
+def programs() -> dict[tuple[str, str], ModuleType]:
+    """Each arm's edited program, under its study's name and its own."""
+    return {
+        (name, arm): edit(NOTEBOOKS / "programs" / PROGRAMS[name], *diffs, **constants)
+        for name, arms in ARMS.items()
+        for arm, (diffs, constants) in arms.items()
+    }
+
+
+def return_if_cleared(program: Any, agent: Any) -> float:
+    """The greedy return when the state is cleared every LENGTH steps, as in windows from zeros."""
+    act, times = agent.act, count()
+
+    def forgetful(x: Any, state: Any, starts: Any, noise: float) -> Any:
+        return act(x, state * (next(times) % program.LENGTH > 0), starts, noise)
+
+    agent.act = forgetful
+    seeds = [10**6 + program.N_ENVS * i for i in range(4)]  # those of `train`
+    return sum(program.evaluate(agent, program.make_envs(None), seed) for seed in seeds) / 4
+
+
+def measure(program: Any, task: Any, steps: int, seed: int, cleared: bool) -> dict[str, float]:
+    """The greedy return on a task, or on the program's default one, and what the run cost."""
+    began = time.process_time()
+    score, agent, _ = program.train(task, steps, seed)
+    seconds = time.process_time() - began
+    result = {"seed": seed, "return": score, "cpu_seconds": seconds}
+    if cleared:
+        result["return_if_cleared"] = return_if_cleared(program, agent)
+    return {name: round(value, 2) for name, value in result.items()}
+
+
+def run(file: Path, steps: dict[str, int], seeds: dict[str, range]) -> None:
+    torch.set_num_threads(1)
+    versions = {"torch": torch.__version__, "gymnasium": gym.__version__}
+    stored = {"steps": steps, "versions": versions, "machine": platform.machine(), "runs": {}}
+    if file.exists():
+        stored = json.loads(file.read_text())
+    edited = programs()
+    for seed in sorted(set().union(*seeds.values())):
+        for (name, arm), program in edited.items():
+            runs = stored["runs"].setdefault(name, {}).setdefault(arm, [])
+            if seed in seeds[name] and all(each["seed"] != seed for each in runs):
+                task = ECHO if name == "echo" else None
+                runs.append(measure(program, task, steps[name], seed, cleared=arm == "zeros"))
+                file.write_text(json.dumps(stored, indent=1) + "\n")
+                print(name, arm, runs[-1], flush=True)
+
+
+if __name__ == "__main__":
+    run(FILE, STEPS, SEEDS)

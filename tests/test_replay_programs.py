@@ -1,0 +1,120 @@
+"""`drqn.py` and `sac.py` at the edges, and the study that chapters 7 and 8 plot."""
+
+import importlib
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from toys import BOX, Clock
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def imported(monkeypatch):
+    for folder in ("notebooks/programs", "benchmarks"):
+        monkeypatch.syspath_prepend(ROOT / folder)
+    return importlib.import_module
+
+
+@pytest.fixture(params=["drqn", "sac"])
+def program(request, imported):
+    torch.manual_seed(0)
+    return imported(request.param)
+
+
+def clocks(program, wrap=lambda env: env):
+    def make():
+        return wrap(Clock((2, 5), action_space=BOX if program.__name__ == "sac" else None))
+
+    return program.make_envs(gym.envs.registration.EnvSpec("Toy", make, disable_env_checker=True))
+
+
+def showing(program, reading):
+    """A new agent and its environments, which show `reading(time)` in float64."""
+    space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def wrap(env):
+        return gym.wrappers.TransformObservation(
+            env, lambda seen: np.array([reading(int(seen[0]))]), space
+        )
+
+    envs = clocks(program, wrap)
+    return program.new_agent(envs), envs
+
+
+@pytest.mark.parametrize(("middle", "swing"), [(5_400_000, 0.1), (0, 1e-9)])
+def test_a_small_swing_reaches_the_network_at_full_size(program, middle, swing):
+    agent, envs = showing(program, lambda time: middle + swing * (-1) ** time)
+    collector = program.Collector(envs, agent, seed=0)
+    high, low = (collector.step(noise=1)["inputs"][0, 0] for _ in range(2))
+    assert high.dtype == torch.float32 and 0.5 < high < 1.5 and -1.5 < low < -0.5
+
+
+@pytest.mark.parametrize(("constant", "expected"), [(0.0, 0.01), (0.1, 0.01), (-50.3, 0.01 / 50.3)])
+def test_a_constant_feature_that_moves_a_little_stays_small(program, constant, expected):
+    agent, _ = showing(program, lambda time: constant)
+    moved = agent.normalizer(torch.tensor([[constant + 0.01]], dtype=torch.float64))
+    assert moved.item() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_last_action_decides_whether_it_is_an_input(program, monkeypatch, shown):
+    monkeypatch.setattr(program, "LAST_ACTION", shown)
+    envs = clocks(program)
+    collector = program.Collector(envs, program.new_agent(envs), seed=0)
+    first, second = (collector.step(noise=1)["inputs"][:, 2:] for _ in range(2))
+    assert not first.any() and second.any(-1).tolist() == [shown] * program.N_ENVS
+
+
+@pytest.mark.parametrize(("reported", "returns"), [(True, {3, 15}), (False, {-2, -5})])
+def test_the_score_is_the_tasks_own_where_it_reports_one(program, reported, returns):
+    def wrap(env):
+        env = gym.wrappers.RecordEpisodeStatistics(env) if reported else env
+        return gym.wrappers.TransformReward(env, lambda reward: -1.0)
+
+    envs = clocks(program, wrap)
+    collector = program.Collector(envs, agent := program.new_agent(envs), seed=0)
+    for _ in range(12):
+        collector.step(noise=1)
+    assert set(collector.returns) == returns
+    assert min(returns) < program.evaluate(agent, envs, seed=0) < max(returns)
+
+
+def test_the_last_update_still_has_a_learning_rate(program, monkeypatch):
+    rates = []
+    monkeypatch.setattr(program, "WARMUP", 32)
+    monkeypatch.setattr(program, "evaluate", lambda *_: 0)
+    monkeypatch.setattr(
+        program, "update", lambda *given: rates.append(given[2].param_groups[0]["lr"])
+    )
+    program.train(None, 96, seed=0)
+    assert rates[-1] == pytest.approx(program.LEARNING_RATE / 6)
+
+
+def test_the_study_runs_at_toy_size_and_each_arm_learns_differently(imported, tmp_path):
+    study = imported("replay_states")
+    steps = {"drqn": 1100, "echo": 1100, "sac": 1040}
+    study.run(tmp_path / "toy.json", steps, dict.fromkeys(steps, range(1)))
+    runs = json.loads((tmp_path / "toy.json").read_text())["runs"]
+    for name, (low, high) in {"drqn": (5, 500), "echo": (0, 1), "sac": (-2000, 0)}.items():
+        assert list(runs[name]) == list(study.ARMS[name])
+        assert all(low < run["return"] <= high for (run,) in runs[name].values())
+    sums = set()
+    for (name, _), program in (edited := study.programs()).items():
+        program.evaluate = lambda *_: 0
+        _, agent, _ = program.train(None, steps[name], seed=0)
+        sums.add(sum(weights.double().sum().item() for weights in agent.parameters()))
+    assert len(sums) == len(edited)
+
+
+def test_the_stored_study_has_every_seed_of_every_arm(imported):
+    study = imported("replay_states")
+    stored = json.loads(study.FILE.read_text())
+    assert stored["steps"] == study.STEPS
+    for name, arms in study.ARMS.items():
+        found = {arm: [run["seed"] for run in runs] for arm, runs in stored["runs"][name].items()}
+        assert found == dict.fromkeys(arms, list(study.SEEDS[name]))
