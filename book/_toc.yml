@@ -62,6 +62,7 @@ parts:
       - file: notebooks/programs/sac
   - caption: Look it up
     chapters:
+      - file: details
       - file: questions
       - file: conventions
       - file: your_environment
