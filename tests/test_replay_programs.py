@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -95,20 +96,27 @@ def test_the_last_update_still_has_a_learning_rate(program, monkeypatch):
     assert rates[-1] == pytest.approx(program.LEARNING_RATE / 6)
 
 
-def test_the_study_runs_at_toy_size_and_each_arm_learns_differently(imported, tmp_path):
-    study = imported("replay_states")
-    steps = {"drqn": 1100, "echo": 1100, "sac": 1040}
+def test_the_study_runs_at_toy_size_and_each_arm_learns_differently(
+    imported, monkeypatch, tmp_path
+):
+    study, sums = imported("replay_states"), []
+
+    def watched(train, *given):
+        score, agent, buffer = train(*given)
+        sums.append(sum(weights.double().sum().item() for weights in agent.parameters()))
+        return score, agent, buffer
+
+    edited = study.programs()
+    for program in edited.values():
+        program.WARMUP, program.train = 128, partial(watched, program.train)
+    monkeypatch.setattr(study, "programs", lambda: edited)
+    steps = {"drqn": 320, "echo": 320, "sac": 192}
     study.run(tmp_path / "toy.json", steps, dict.fromkeys(steps, range(1)))
     runs = json.loads((tmp_path / "toy.json").read_text())["runs"]
     for name, (low, high) in {"drqn": (5, 500), "echo": (0, 1), "sac": (-2000, 0)}.items():
         assert list(runs[name]) == list(study.ARMS[name])
         assert all(low < run["return"] <= high for (run,) in runs[name].values())
-    sums = set()
-    for (name, _), program in (edited := study.programs()).items():
-        program.evaluate = lambda *_: 0
-        _, agent, _ = program.train(None, steps[name], seed=0)
-        sums.add(sum(weights.double().sum().item() for weights in agent.parameters()))
-    assert len(sums) == len(edited)
+    assert len(set(sums)) == len(edited)
 
 
 def test_the_stored_study_has_every_seed_of_every_arm(imported):

@@ -109,8 +109,9 @@ class Normalizer(nn.Module):
         self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
 
     def forward(self, observations: Tensor) -> Tensor:  # [B, size]
-        fallback = self.mean.abs().clamp(min=1)  # for a feature that was constant when measured
-        scale = torch.where(self.variance > 0, self.variance.sqrt(), fallback)
+        deviation, size = self.variance.sqrt(), self.mean.abs()
+        constant = deviation <= 1e-12 * size  # when measured, it moved by no more than rounding
+        scale = torch.where(constant, size.clamp(min=1), deviation)
         return ((observations - self.mean) / scale).asinh().float()
 
 
