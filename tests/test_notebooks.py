@@ -68,6 +68,12 @@ def test_drawing_code_is_folded(cells):
             assert tagged(cell, "hide-input") and cell.metadata.jupyter.source_hidden, cell.source
 
 
+def test_an_answer_that_is_folded_on_the_site_is_folded_in_jupyterlab(cells):
+    for cell in code(cells):
+        hidden = cell.metadata.get("jupyter", {}).get("outputs_hidden", False)
+        assert tagged(cell, "hide-output") == hidden, cell.source
+
+
 @pytest.fixture
 def script(monkeypatch):
     monkeypatch.syspath_prepend(NOTEBOOKS.parent / "scripts")

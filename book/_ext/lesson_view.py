@@ -20,6 +20,9 @@ def lesson_view(notebook: NotebookNode) -> None:
     notebook.metadata.pop("widgets", None)
     notebook.cells = [c for c in notebook.cells if not re.match(r"exercises\.\w+\.check", c.source)]
     claims = _claims(notebook)
+    sentences = {}
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        sentences |= _sentences(cell.source)
     for cell in notebook.cells:
         cell.source = re.sub(
             r"@exercises.*prediction=(-?\d[\d.]*)\)", r"# It gives about \1.", cell.source
@@ -29,11 +32,14 @@ def lesson_view(notebook: NotebookNode) -> None:
             text = _INSTRUCTION.sub(_ON_THE_SITE, cell.source)
             cell.source = re.sub(r"exercises\.\w+\.check\((.*)\)", r"\1", text)
             continue
-        folded = _folded(cell.source)
+        folded = _folded(cell)
+        if {"hide-input", "hide-output"} <= {*(tags := cell.metadata.get("tags", []))}:
+            tags[:] = [tag for tag in tags if not tag.startswith("hide-")]
+            tags += ["remove-input", "hide-output"]  # one fold, which holds only the answer
         cell.source = _with_asserts(cell.source).replace('"measured: ', '"')
         cell.source = cell.source.replace('"measured:", ', "")
         shown = [] if "exercise" in cell.metadata.get("tags", []) else cell.outputs
-        cell.outputs = [part for output in shown for part in _outputs(output, claims)]
+        cell.outputs = [part for output in shown for part in _outputs(output, claims, sentences)]
         cell.metadata["mystnb"] = {
             "code_prompt_show": f"Show the {folded}",
             "code_prompt_hide": f"Hide the {folded}",
@@ -43,11 +49,20 @@ def lesson_view(notebook: NotebookNode) -> None:
                 cell.metadata["mystnb"]["image"] = {"alt": alt}
 
 
-def _folded(source: str) -> str:
-    """What a folded cell holds, for its label."""
-    if "import " in source:
+def _folded(cell: NotebookNode) -> str:
+    """What a folded cell holds, for its label. If its output is folded, that is an answer."""
+    tags = cell.metadata.get("tags", [])
+    if "hide-output" in tags:
+        return "answer"
+    if any(tag.endswith(".py") for tag in tags):
+        return "program's code"
+    if re.search(r"(?m)^(import|from) ", cell.source):
         return "imports"
-    return "drawing code" if "show" in source else "check"
+    if "show_code(" in cell.source:
+        return "change"
+    return (
+        "drawing code" if "show" in cell.source else "check" if "claim(" in cell.source else "code"
+    )
 
 
 def _claim_calls(source: str) -> list[ast.Call]:
@@ -66,6 +81,20 @@ def _claims(notebook: NotebookNode) -> str:
     return "|".join(patterns)
 
 
+def _sentences(source: str) -> dict[str, str]:
+    """For each claim that holds its numbers, a pattern for its sentence, and what it must meet."""
+    sentences = {}
+    for call in _claim_calls(source):
+        words, given = getattr(call.args[0], "value", ""), {k.arg: k.value for k in call.keywords}
+        for side in given.keys() & {"above", "below"} if "{" in words else ():
+            pattern = ".*".join(map(re.escape, re.split(r"\{.*?\}", words)))
+            sentences[pattern] = (
+                f"Whenever this chapter is run, the result must be {side} "
+                f"{ast.unparse(given[side])}, and the one that it is compared with must not be."
+            )
+    return sentences
+
+
 def _with_asserts(source: str) -> str:
     """A claim becomes an `assert`, such as `score > 250 >= control`. Its words stand below."""
     for node in _claim_calls(original := source):
@@ -80,17 +109,28 @@ def _with_asserts(source: str) -> str:
     return source
 
 
-def _outputs(output: NotebookNode, claims: str) -> list[NotebookNode]:
-    """Printed claims become a list with ticks."""
+def _outputs(output: NotebookNode, claims: str, sentences: dict[str, str]) -> list[NotebookNode]:
+    """Printed claims get ticks, and measurements become prose. A claim's bar is folded away."""
     output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     if output.output_type != "stream":
         return [output]
     parts = []
-    pieces = re.split(rf"(?m)^({claims}): True\n", re.sub(r"(?m)^measured: ", "", output.text))
-    for index, text in enumerate(pieces):
-        if index % 2:
-            data = {"text/html": f'<p class="holds">{escape(text)}</p>'}
-            parts.append(nbformat.v4.new_output("display_data", data))
-        elif text:
-            parts.append(nbformat.v4.new_output("stream", text=text))
+    for line in output.text.splitlines(keepends=True):
+        words = line.removeprefix("measured: ").strip()
+        bar = next((bar for pattern, bar in sentences.items() if re.fullmatch(pattern, words)), "")
+        if bar:
+            page = f'<details class="claim"><summary class="holds">{escape(words)}</summary>'
+            parts.append(_html(f"{page}{escape(bar)}</details>"))
+        elif re.fullmatch(rf"({claims}): True", words):
+            parts.append(_html(f'<p class="holds">{escape(words.removesuffix(": True"))}</p>'))
+        elif line.startswith("measured: ") and re.fullmatch(r"[A-Z].*\.", words):
+            parts.append(_html(f'<p class="measured">{escape(words)}</p>'))
+        elif parts and parts[-1].output_type == "stream":
+            parts[-1].text += line.removeprefix("measured: ")
+        else:
+            parts.append(nbformat.v4.new_output("stream", text=line.removeprefix("measured: ")))
     return parts
+
+
+def _html(page: str) -> NotebookNode:
+    return nbformat.v4.new_output("display_data", {"text/html": page})

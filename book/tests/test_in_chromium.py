@@ -235,6 +235,17 @@ def test_added_lines_stand_out_and_only_claims_get_ticks(page, site):
         assert not page.locator(".holds", has_text="False").count()
 
 
+def test_a_claims_bar_and_a_predictions_answer_are_folded(page, site):
+    page.goto(f"{site}notebooks/02_sequences_and_padding.html")
+    claim, bar = page.locator(".claim summary"), "must be above 0.7"
+    expect(claim).to_be_hidden()
+    page.get_by_text("Show the answer").last.click()
+    expect(claim).to_have_text(re.compile(r"it outputs [\d.]+ with the mask"))
+    assert bar not in page.locator(".claim").inner_text()
+    claim.click()
+    assert bar in page.locator(".claim").inner_text()
+
+
 def test_a_programs_commands_can_be_pasted(page, site):
     for name in ("ppo", "drqn", "sac"):
         page.goto(f"{site}notebooks/programs/{name}.html")
