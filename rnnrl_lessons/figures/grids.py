@@ -90,7 +90,7 @@ def legend(figure: Figure, *names: str) -> None:
     handles = {
         "zeroed": Line2D([], [], label="zeroed state", **ZEROED),
         "stored": Line2D([], [], label="stored state", **STORED),
-        "detached": Line2D([], [], label="detach", **DETACHED | {"markersize": 12}),
+        "detached": Line2D([], [], label="detach", **dict(DETACHED, markersize=12)),
         "gradient": Line2D([], [], label="gradient", **GRADIENT),
         "padding": Patch(label="padding", **PADDING),
         "burn_in": Patch(label="burn-in", **BURN_IN),

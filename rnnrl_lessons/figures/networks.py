@@ -33,7 +33,7 @@ def wiring(
         box = {"boxstyle": "round,pad=0.45", "fc": _FILLS[kind], "ec": edge, "lw": 0.8}
         drawn[text.splitlines()[0]] = ax.text(x, y, text, size=10, bbox=box, **centred)
     for arrow in arrows:
-        source, target, label, bend = (*arrow, *("", 0)[len(arrow) - 2 :])
+        source, target, label, bend = arrow + ("", 0)[len(arrow) - 2 :]
         (x0, y0), (x1, y1) = drawn[source].get_position(), drawn[target].get_position()
         ends = {"patchA": drawn[source].get_bbox_patch(), "patchB": drawn[target].get_bbox_patch()}
         look = {"arrowstyle": "-|>", "color": INK, "connectionstyle": f"arc3,rad={bend}"}

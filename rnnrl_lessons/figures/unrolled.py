@@ -92,7 +92,7 @@ def _draw_steps(ax: Axes, chain: Chain) -> None:
     episodes = chain.starts.cumsum(0) - chain.starts[0].long()
     reached, _ = chain.gradient()
     for t, episode in enumerate(episodes.tolist()):
-        look = {"fc": grids.EPISODE_COLOURS[episode % 7], "ec": INK, "lw": 0.8}
+        look: dict[str, Any] = {"fc": grids.EPISODE_COLOURS[episode % 7], "ec": INK, "lw": 0.8}
         if chain.mask is not None and not chain.mask[t]:
             look = {**grids.PADDING, "gid": "padding"}
         ax.add_patch(Rectangle((t - 0.26, -0.3), 0.52, 0.6, **look))
