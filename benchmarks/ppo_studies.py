@@ -1,10 +1,8 @@
 """The studies of chapters 4 and 5: `ppo.py`, with the changes that those chapters show.
 
-Runs that the result file holds already are skipped: delete the file to repeat them.
+Runs that `notebooks/results` holds already are skipped: delete their files to repeat them.
 """
 
-import json
-import platform
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -13,12 +11,14 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from rnnrl_lessons.studies import record, store
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 sys.path.append(str(NOTEBOOKS))
 
 from editing import edit  # noqa: E402
 
-FILE = NOTEBOOKS / "results" / "ppo_studies.json"
+FOLDER = NOTEBOOKS / "results"
 PROGRAM = NOTEBOOKS / "programs" / "ppo.py"
 FIRST_SEED = 10  # settings were chosen on seeds from 100 up
 
@@ -95,23 +95,19 @@ def studies() -> dict[str, tuple[int | None, int, int, dict[str, ModuleType]]]:
     }
 
 
-def run(file: Path, chosen: dict) -> None:
+def run(folder: Path, chosen: dict) -> None:
     """Store each run's mean training return over the last fifth of its rollouts."""
     torch.set_num_threads(1)
-    versions = {"torch": torch.__version__, "gymnasium": gym.__version__}
-    results = {"versions": versions, "machine": platform.machine()}
-    results |= json.loads(file.read_text()) if file.exists() else {}
     for name, (length, steps, seeds, arms) in chosen.items():
         task = gym.make("rnnrl_lessons:rnnrl/Corridor-v0", length=length).spec if length else None
-        study = results.setdefault(name, {"steps": steps, "first_seed": FIRST_SEED, "returns": {}})
+        made_by = f"ppo.py, torch {torch.__version__}, gymnasium {gym.__version__}"
         for arm, program in arms.items():
-            returns = study["returns"].setdefault(arm, [])
-            while len(returns) < seeds:
-                curve = program.train(task, steps, FIRST_SEED + len(returns))[2]["return"]
-                returns.append(round(float(np.mean(curve[-max(len(curve) // 5, 1) :])), 3))
-                file.write_text(json.dumps(results, indent=1) + "\n")
-            print(name, arm, returns, flush=True)
+            for seed in range(FIRST_SEED + len(store.read(arm, folder / name)), FIRST_SEED + seeds):
+                curve = program.train(task, steps, seed)[2]["return"]
+                late = round(float(np.mean(curve[-max(len(curve) // 5, 1) :])), 3)
+                record(arm, folder / name, seed, {"return": late, "steps": steps}, made_by)
+                print(name, arm, seed, late, flush=True)
 
 
 if __name__ == "__main__":
-    run(FILE, studies())
+    run(FOLDER, studies())

@@ -1,10 +1,8 @@
 """The studies of chapters 7 and 8: `drqn.py` and `sac.py`, each with one thing changed.
 
-Runs that the result file holds already are skipped: delete the file to repeat them.
+Runs that `notebooks/results` holds already are skipped: delete their files to repeat them.
 """
 
-import json
-import platform
 import sys
 import time
 from itertools import count
@@ -16,13 +14,14 @@ import gymnasium as gym
 import torch
 
 from rnnrl_lessons.envs.tasks import Echo
+from rnnrl_lessons.studies import record, store
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 sys.path.append(str(NOTEBOOKS))
 
 from editing import edit  # noqa: E402
 
-FILE = NOTEBOOKS / "results" / "replay_states.json"
+FOLDER = NOTEBOOKS / "results"
 SEEDS = {"drqn": range(10, 15), "echo": range(10, 15), "sac": range(10, 13)}
 STEPS = {"drqn": 32_000, "echo": 24_000, "sac": 20_000}
 PROGRAMS = {"drqn": "drqn.py", "echo": "drqn.py", "sac": "sac.py"}
@@ -111,28 +110,24 @@ def measure(program: Any, task: Any, steps: int, seed: int, cleared: bool) -> di
     began = time.process_time()
     score, agent, _ = program.train(task, steps, seed)
     seconds = time.process_time() - began
-    result = {"seed": seed, "return": score, "cpu_seconds": seconds}
+    result = {"return": score, "steps": steps, "cpu_seconds": seconds}
     if cleared:
         result["return_if_cleared"] = return_if_cleared(program, agent)
     return {name: round(value, 2) for name, value in result.items()}
 
 
-def run(file: Path, steps: dict[str, int], seeds: dict[str, range]) -> None:
+def run(folder: Path, steps: dict[str, int], seeds: dict[str, range]) -> None:
     torch.set_num_threads(1)
-    versions = {"torch": torch.__version__, "gymnasium": gym.__version__}
-    stored = {"steps": steps, "versions": versions, "machine": platform.machine(), "runs": {}}
-    if file.exists():
-        stored = json.loads(file.read_text())
-    edited = programs()
+    versions, edited = f"torch {torch.__version__}, gymnasium {gym.__version__}", programs()
     for seed in sorted(set().union(*seeds.values())):
         for (name, arm), program in edited.items():
-            runs = stored["runs"].setdefault(name, {}).setdefault(arm, [])
-            if seed in seeds[name] and all(each["seed"] != seed for each in runs):
+            done = [row["seed"] for row in store.read(arm, folder / name)]
+            if seed in seeds[name] and seed not in done:
                 task = ECHO if name == "echo" else None
-                runs.append(measure(program, task, steps[name], seed, cleared=arm == "zeros"))
-                file.write_text(json.dumps(stored, indent=1) + "\n")
-                print(name, arm, runs[-1], flush=True)
+                found = measure(program, task, steps[name], seed, cleared=arm == "zeros")
+                record(arm, folder / name, seed, found, f"{PROGRAMS[name]}, {versions}")
+                print(name, arm, seed, found, flush=True)
 
 
 if __name__ == "__main__":
-    run(FILE, STEPS, SEEDS)
+    run(FOLDER, STEPS, SEEDS)

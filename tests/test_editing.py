@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import nbformat
+import numpy as np
 import pytest
+from toys import Clock
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EDITING = runpy.run_path(str(NOTEBOOKS / "editing.py"))
@@ -80,3 +83,24 @@ def test_a_changed_program_runs_by_itself(name, tmp_path):
     task = ["--env", "Pendulum-v1"] if name == "GAUSSIAN" else []
     command = [sys.executable, "mine.py", "--steps", "512", *task]
     assert "mean return" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+def test_the_encoder_of_the_image_diff_sees_the_picture_as_it_was_taken():
+    picture = np.arange(60, dtype=np.uint8).reshape(5, 4, 3)
+
+    class Still(Clock):
+        observation_space = gym.spaces.Box(0, 255, picture.shape, np.uint8)
+
+        def observe(self):
+            return picture
+
+    cells = nbformat.read(NOTEBOOKS / "11_your_own_task.ipynb", as_version=4).cells
+    (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith("IMAGES = "))
+    diff, task = ast.literal_eval(diff), gym.envs.registration.EnvSpec("Still", Still)
+    with pytest.raises(SystemExit, match="shape PICTURE"):
+        edit(NOTEBOOKS / "programs" / "ppo.py", diff).make_envs(task)
+    ppo, seen = edit(NOTEBOOKS / "programs" / "ppo.py", diff, PICTURE=picture.shape), []
+    agent = ppo.Agent(picture.size, 2)
+    agent.encoder.register_forward_pre_hook(lambda _, given: seen.append(given[0][0]))
+    ppo.Collector(ppo.make_envs(task), seed=0).step(agent)
+    np.testing.assert_allclose(seen[0], picture.transpose(2, 0, 1) / 255, atol=1e-6)

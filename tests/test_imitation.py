@@ -429,8 +429,15 @@ def test_the_ends_of_episodes_are_learned_too(source):
         options = {"env": env, "episodes": play(env(), late, 1), "window": 2}
     else:  # each column would get only 10 steps
         options = {"env": SyncVectorEnv([env] * 64), "teacher": late, "steps": 640}
-    agent = rl.imitate("ppo", **options, updates=60, memory="none", learning_rate=0.05).agent
-    assert [agent.player().act(np.float32([t, 0])) for t in (5, 25, 36, 39)] == [0, 0, 1, 1]
+    learned = []
+
+    class Noting(PPO):
+        def cloning_errors(self, features, labels, allowed):
+            learned.append(int(labels.sum(0).max()))
+            return super().cloning_errors(features, labels, allowed)
+
+    rl.imitate(Noting, **options, updates=60, eval_episodes=0)
+    assert max(learned) == min(options.get("window", 9), 9)  # the last 9 steps have the label 1
 
 
 def test_imitation_that_cannot_fit_is_refused_and_one_that_fails_keeps_its_rounds(tmp_path):

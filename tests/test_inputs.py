@@ -68,7 +68,9 @@ def test_two_readings_become_minus_one_and_one_at_any_scale(middle, gap, dtype, 
 
 
 @pytest.mark.parametrize("critic", [False, True])
-@pytest.mark.parametrize(("constant", "moved"), [(0, 0.01), (0.1, 0.01), (500, 0.01 / 500)])
+@pytest.mark.parametrize(
+    ("constant", "moved"), [(0, 0.01), (0.1, 0.01), (0.7, 0.01), (500, 0.01 / 500)]
+)
 def test_a_constant_that_moves_a_little_is_not_magnified(constant, moved, critic):
-    shown = normalised([constant] * 10, [constant, constant + 0.01], "f8", critic)
+    shown = normalised([constant] * 9, [constant, constant + 0.01], "f8", critic)
     assert shown == pytest.approx([0, moved])

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import json
 from pathlib import Path
 
 import nbformat
@@ -73,13 +72,13 @@ def test_the_ppo_studies_make_the_chapters_changes_and_are_all_stored(benchmark_
     changes += map(inspect.getsource, (script.stored, script.zeroed, script.refreshed))
     assert all(change in shown for change in changes)
 
-    stored, studies = json.loads(script.FILE.read_text()), script.studies()
+    studies = script.studies()
     for name, (_, steps, seeds, arms) in studies.items():
-        assert stored[name]["steps"] == steps
-        counts = {arm: len(returns) for arm, returns in stored[name]["returns"].items()}
-        assert counts == dict.fromkeys(arms, seeds)
+        for arm in arms:
+            assert [row["steps"] for row in store.read(arm, script.FOLDER / name)] == [
+                steps
+            ] * seeds
 
-    toys = {name: (2, 512, 1, arms) for name, (*_, arms) in studies.items()}
-    script.run(tmp_path / "toy.json", toys)
-    toy = json.loads((tmp_path / "toy.json").read_text())
-    assert all(0 < x < 1 for name in toys for (x,) in toy[name]["returns"].values())
+    script.run(tmp_path, {name: (2, 512, 1, arms) for name, (*_, arms) in studies.items()})
+    toys = [store.read(arm, tmp_path / name) for name in studies for arm in studies[name][-1]]
+    assert all(0 < row["return"] < 1 for (row,) in toys)

@@ -1,7 +1,6 @@
 """`drqn.py` and `sac.py` at the edges, and the study that chapters 7 and 8 plot."""
 
 import importlib
-import json
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 from toys import BOX, Clock
+
+from rnnrl_lessons.studies import store
 
 ROOT = Path(__file__).parents[1]
 
@@ -111,18 +112,16 @@ def test_the_study_runs_at_toy_size_and_each_arm_learns_differently(
         program.WARMUP, program.train = 128, partial(watched, program.train)
     monkeypatch.setattr(study, "programs", lambda: edited)
     steps = {"drqn": 320, "echo": 320, "sac": 192}
-    study.run(tmp_path / "toy.json", steps, dict.fromkeys(steps, range(1)))
-    runs = json.loads((tmp_path / "toy.json").read_text())["runs"]
+    study.run(tmp_path, steps, dict.fromkeys(steps, range(1)))
     for name, (low, high) in {"drqn": (5, 500), "echo": (0, 1), "sac": (-2000, 0)}.items():
-        assert list(runs[name]) == list(study.ARMS[name])
-        assert all(low < run["return"] <= high for (run,) in runs[name].values())
+        runs = [store.read(arm, tmp_path / name) for arm in study.ARMS[name]]
+        assert all(low < run["return"] <= high for (run,) in runs)
     assert len(set(sums)) == len(edited)
 
 
 def test_the_stored_study_has_every_seed_of_every_arm(imported):
     study = imported("replay_states")
-    stored = json.loads(study.FILE.read_text())
-    assert stored["steps"] == study.STEPS
     for name, arms in study.ARMS.items():
-        found = {arm: [run["seed"] for run in runs] for arm, runs in stored["runs"][name].items()}
-        assert found == dict.fromkeys(arms, list(study.SEEDS[name]))
+        for arm in arms:
+            found = [(run["seed"], run["steps"]) for run in store.read(arm, study.FOLDER / name)]
+            assert found == [(seed, study.STEPS[name]) for seed in study.SEEDS[name]]

@@ -31,13 +31,18 @@ _NAMES = {
 }
 
 
-def scores(arm: Arm, measure: str = "return", folder: str | Path = store.BOOK) -> list[float]:
-    """One measure of an arm's reported seeds, in their order. A failed run has none."""
+def scores(arm: Arm | str, measure: str = "return", folder: str | Path = store.BOOK) -> list[float]:
+    """One measure of an arm, given as such or by name, for each reported seed in order.
+
+    A failed run has none.
+    """
     if not Path(folder).expanduser().is_dir():
         raise FileNotFoundError(f"There is no folder {folder}. Give the one that `run` was given.")
     values = [row.get(measure) for row in store.read(arm, folder)]
     if text := [value for value in values if isinstance(value, str)]:
-        raise ValueError(f"{arm.name}.csv has {text[0]!r} as {measure}. That must be a number.")
+        raise ValueError(
+            f"{getattr(arm, 'name', arm)}.csv has {text[0]!r} as {measure}. That must be a number."
+        )
     return [value for value in values if value is not None and math.isfinite(value)]
 
 
