@@ -1,5 +1,11 @@
-"""Appendix A's exercises. Older copies of the chapters have them too, and look there."""
+"""Appendix A's exercises."""
 
-from rnnrl_lessons.exercises import for_chapter
+from rnnrl_lessons.exercises import Exercise
 
-cut_points = for_chapter(5).cut_points
+cut_points = Exercise(
+    ["A3", "C0", "C1"],
+    mistakes={
+        "A slice that begins in mid-episode needs a stored state too.": ["A3", "C0"],
+        "The rotation and the slices also cut episodes.": ["C0"],
+    },
+)

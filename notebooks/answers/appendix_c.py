@@ -1,4 +1,4 @@
-"""The answer to appendix C's exercise, and typical mistakes."""
+"""Appendix C's exercises."""
 
 import torch
 

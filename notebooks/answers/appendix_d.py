@@ -1,5 +1,11 @@
-"""Appendix D's exercises. Older copies of the chapters have them too, and look there."""
+"""Appendix D's exercises."""
 
-from rnnrl_lessons.exercises import for_chapter
+from rnnrl_lessons.exercises import Exercise
 
-reach = for_chapter(9).reach
+reach = Exercise(
+    15,
+    mistakes={
+        "Each layer's context includes the present step, which must not count twice.": 16,
+        "That is one layer. The second reads outputs that have each looked further back.": 8,
+    },
+)
