@@ -59,7 +59,7 @@ def _folded(cell: NotebookNode) -> str:
     if re.search(r"(?m)^(import|from) ", cell.source):
         return "imports"
     if "show_code(" in cell.source:
-        return "change"
+        return "code that made this listing"
     return (
         "drawing code" if "show" in cell.source else "check" if "claim(" in cell.source else "code"
     )

@@ -10,8 +10,8 @@ def flags(*rows):
     return torch.tensor(rows).bool()
 
 
-def shifted(ended, first):
-    return torch.stack([first if t == 0 else ended[t - 1] for t in range(len(ended))])
+def shifted(done, before):
+    return torch.stack([before[t] if t < 2 else done[t - 2] for t in range(len(done))])
 
 
 def mean_of_means(values, mask):
@@ -27,17 +27,24 @@ padded_shape = Exercise(
     },
 )
 finding_starts = Exercise(
-    lambda terminated, truncated, first: shifted(terminated | truncated, first),
+    lambda terminated, truncated, before: shifted(terminated | truncated, before),
     [
-        (flags([0, 0], [1, 0], [0, 0], [0, 0]), flags([0, 1], [0, 0], [0, 0], [0, 1]), flags(1, 0)),
-        (flags([1, 0, 1], [1, 0, 0]), flags([1, 0, 0], [0, 1, 0]), flags(0, 0, 1)),
+        (
+            flags([0, 0], [1, 0], [0, 0], [0, 0], [0, 0]),
+            flags([0, 0], [0, 0], [0, 1], [0, 0], [1, 0]),
+            flags([1, 0], [0, 1]),
+        ),
+        (flags([1, 0], [0, 0], [0, 0]), flags([1, 0], [0, 1], [0, 0]), flags([0, 1], [0, 0])),
     ],
     {
-        "Those are last steps. An episode starts one step later.": lambda a, b, first: a | b,
-        "A time limit ends an episode too.": lambda a, b, first: shifted(a, first),
-        "Row 0 comes from `first`, not from the last row.": lambda a, b, first: (a | b).roll(1, 0),
-        "A step can be terminated and truncated at once.": lambda a, b, first: shifted(
-            a ^ b, first
+        "Those are last steps. An episode starts two rows later.": lambda a, b, before: a | b,
+        "Those are the final rows. An episode starts after one.": lambda a, b, before: torch.cat(
+            [before[1:], (a | b)[:-1]]
+        ),
+        "A time limit ends an episode too.": lambda a, b, before: shifted(a, before),
+        "Rows 0 and 1 come from `before`.": lambda a, b, before: (a | b).roll(2, 0),
+        "A step can be terminated and truncated at once.": lambda a, b, before: shifted(
+            a ^ b, before
         ),
     },
 )

@@ -79,3 +79,10 @@ gradient_reach = Exercise(
         "No gradient crosses an episode's start.": lambda s, n: torch.arange(len(s)) % n + 1,
     },
 )
+windows = Exercise(
+    [3],
+    mistakes={
+        "The filling is input too, and it moves the state.": [0, 1, 2, 3],
+        "After step 3, the window has lost the episode's beginning.": [3, 4, 5],
+    },
+)

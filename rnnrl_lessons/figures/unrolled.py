@@ -30,6 +30,7 @@ class Chain:
         burn_in: So many steps at the beginning run without a gradient.
         losses: Steps whose output is in the loss. Its gradient is drawn as far as it gets.
         names: Of the three rows, from the bottom up.
+        episodes: `[T]`, each step's colour. By default it changes at each start.
     """
 
     starts: Tensor
@@ -44,6 +45,7 @@ class Chain:
     losses: Collection[int] = ()
     title: str = ""
     names: tuple[str, str, str] = ("input", "state", "output")
+    episodes: Tensor | None = None
 
     def gradient(self) -> tuple[Tensor, Tensor]:
         """Run a running sum as described, and ask autograd where the losses' gradient goes.
@@ -91,7 +93,7 @@ def through_time(*chains: Chain) -> Figure:
 def _draw_steps(ax: Axes, chain: Chain) -> None:
     episodes = chain.starts.cumsum(0) - chain.starts[0].long()
     reached, _ = chain.gradient()
-    for t, episode in enumerate(episodes.tolist()):
+    for t, episode in enumerate((episodes if chain.episodes is None else chain.episodes).tolist()):
         look: dict[str, Any] = {"fc": grids.EPISODE_COLOURS[episode % 7], "ec": INK, "lw": 0.8}
         if chain.mask is not None and not chain.mask[t]:
             look = {**grids.PADDING, "gid": "padding"}

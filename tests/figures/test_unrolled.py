@@ -44,3 +44,13 @@ def test_an_arrow_joins_the_boxes_that_it_names():
     boxes = {"x\n[T, B]": (0, 0, "data"), "LSTM": (2, 1, "memory")}
     (arrow,) = (t for t in wiring(boxes, [("x", "LSTM", "in")]).axes[0].texts if hasattr(t, "xy"))
     assert (arrow.xyann, arrow.xy) == ((0, 0), (2, 1))
+
+
+def test_episodes_can_change_the_colour_without_clearing_the_state():
+    def drawn(chain):
+        ax = through_time(chain).axes[0]
+        return [box.get_facecolor() for box in ax.patches], len(ax.lines)
+
+    colours, circles = drawn(Chain(STARTS))
+    assert circles == 1 and len(set(colours)) == 2
+    assert drawn(Chain(torch.zeros(6, dtype=torch.bool), episodes=STARTS.cumsum(0))) == (colours, 0)
