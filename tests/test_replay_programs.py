@@ -125,3 +125,13 @@ def test_the_stored_study_has_every_seed_of_every_arm(imported):
         for arm in arms:
             found = [(run["seed"], run["steps"]) for run in store.read(arm, study.FOLDER / name)]
             assert found == [(seed, study.STEPS[name]) for seed in study.SEEDS[name]]
+
+
+def test_sac_gives_the_log_probabilities_of_torchs_squashed_normal(imported):
+    torch.manual_seed(0)
+    actions, log_probs = imported("sac").squashed_sample(torch.tensor([0.3, -1.0]).repeat(5, 1))
+    normal = torch.distributions.Normal(0.3, torch.tensor(-1.0).exp())
+    squashed = torch.distributions.TransformedDistribution(
+        normal, torch.distributions.TanhTransform()
+    )
+    assert torch.allclose(log_probs, squashed.log_prob(actions[:, 0]), atol=1e-5)

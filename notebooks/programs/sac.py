@@ -233,7 +233,7 @@ def draw_windows(buffer: ReplayBuffer, count: int, length: int, spare: int) -> t
 
 
 def sample(buffer: ReplayBuffer, count: int, length: int, burn_in: int, n_step: int) -> Steps:
-    """Windows of K burn-in rows, then T learning rows, then n bootstrap rows."""
+    """Windows of T learning rows and n bootstrap rows, each after K burn-in rows."""
     first, columns, mask = draw_windows(buffer, count, length, spare=burn_in)
     # Rows before row 0 hold junk. That is harmless: row 0 is a start, which clears the state.
     steps = buffer.read(first + torch.arange(-burn_in, length + n_step)[:, None], columns)
