@@ -24,3 +24,8 @@ def test_a_detail_quotes_its_program_and_names_its_cost_and_chapter(detail):
 def test_the_details_are_numbered_in_order():
     numbers = [int(detail.split(".")[0]) for detail in DETAILS]
     assert numbers == list(range(1, len(numbers) + 1)) and f"{len(numbers)} details" in PAGE
+
+
+def test_the_checklist_names_every_detail():
+    listed = re.findall(r"(?m)^\| (\d+) \| \[(.*?)\]", PAGE)
+    assert [". ".join(row) for row in listed] == [detail.splitlines()[0] for detail in DETAILS]
