@@ -189,31 +189,30 @@ import gymnasium as gym
 import rnnrl_lessons as rl
 from rnnrl_lessons.envs.tasks import Corridor
 
-if __name__ == "__main__":
-    class Jammed(Exception):
-        def __init__(self, wheel, speed):
-            super().__init__(f"wheel {wheel} at {speed}")
-            self.wheel = wheel
+class Jammed(Exception):
+    def __init__(self, wheel, speed):
+        super().__init__(f"wheel {wheel} at {speed}")
+        self.wheel = wheel
 
-    class Cart(Corridor):
-        steps = 0
+class Cart(Corridor):
+    steps = 0
 
-        def step(self, action):
-            self.steps += 1
-            if self.steps == 20:
-                raise Jammed(3, 1.5)
-            return super().step(action)
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 20:
+            raise Jammed(3, 1.5)
+        return super().step(action)
 
-    multiprocessing.set_start_method("spawn")
-    gym.register("Cart-v0", Cart)
-    try:
-        rl.train("ppo", "Cart-v0", 99, n_envs=1, subprocesses=True)
-    except Jammed as error:
-        print(error, error.wheel, traceback.extract_tb(error.__traceback__)[-1].name, sep="|")
+multiprocessing.set_start_method("spawn")
+gym.register("Cart-v0", Cart)
+try:
+    rl.train("ppo", "Cart-v0", 99, n_envs=1, subprocesses=True)
+except Jammed as error:
+    print(error, error.wheel, traceback.extract_tb(error.__traceback__)[-1].name, sep="|")
 """
 
 
-def test_under_spawn_a_scripts_id_works_and_its_exception_arrives_whole(tmp_path):
+def test_under_spawn_a_script_needs_no_guard_its_id_works_and_its_exception_arrives_whole(tmp_path):
     (script := tmp_path / "script.py").write_text(SPAWNING)
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert printed.stdout.strip() == "wheel 3 at 1.5|3|step", printed.stderr

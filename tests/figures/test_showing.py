@@ -66,3 +66,10 @@ def test_a_film_shows_every_step_and_each_return():
     assert movie.n_frames == 8 and np.array(movie).shape[1] > 2 * frames[0][0].shape[1]
     movie.seek(5)  # "half" has ended, and its caption must not slow the other down
     assert movie.info["duration"] == 250
+
+
+def test_evaluations_are_not_labelled_as_training():
+    evaluations = {"step": [1, 2], "return": [3, 4]}
+    logs = evaluations, evaluations | {"length": [1, 1]}
+    labels = [figures.learning_curves({"a": log}).axes[0].get_ylabel() for log in logs]
+    assert labels == ["return", "return while training"]
