@@ -191,7 +191,7 @@ def gae(
 
 
 @torch.no_grad()
-def collect_rollout(collector: Collector, agent: Agent) -> Steps:
+def collect_rollout(collector: "Collector", agent: "Agent") -> Steps:
     rows = [collector.step(agent) for _ in range(ROLLOUT_LENGTH)]
     rollout = {name: torch.stack([row[name] for row in rows]) for name in rows[0]}  # [T, B, ...]
     # Value the row after the last, and drop the state that comes out of this extra call.
@@ -204,7 +204,7 @@ def collect_rollout(collector: Collector, agent: Agent) -> Steps:
     return {**rollout, "advantages": advantages, "returns": advantages + values}
 
 
-def ppo_loss(agent: Agent, batch: Steps) -> Tensor:
+def ppo_loss(agent: "Agent", batch: Steps) -> Tensor:
     policy, values, _ = agent(batch["inputs"], batch["state"][0], batch["starts"])
     ratio = (policy.log_prob(batch["actions"]) - batch["log_probs"]).exp()  # [T, B]
     clipped = ratio.clamp(1 - CLIP_RANGE, 1 + CLIP_RANGE)
@@ -214,7 +214,7 @@ def ppo_loss(agent: Agent, batch: Steps) -> Tensor:
     return losses[batch["acted"]].mean()
 
 
-def update(agent: Agent, optimizer: torch.optim.Optimizer, rollout: Steps) -> None:
+def update(agent: "Agent", optimizer: torch.optim.Optimizer, rollout: Steps) -> None:
     for _ in range(EPOCHS):
         for columns in torch.randperm(N_ENVS).tensor_split(min(MINIBATCHES, N_ENVS)):
             batch = {name: tensor[:, columns] for name, tensor in rollout.items()}
