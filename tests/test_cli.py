@@ -201,7 +201,7 @@ def test_a_function_is_never_called_on_a_checkpoints_word(rnnrl):
     data = runs.read_checkpoint("a")
     data["plan"].update(env="os:mkdir", env_kwargs={"path": "ran"})
     torch.save(data, "a/checkpoint.pt")
-    assert "Cannot make the environment" in rnnrl("eval a", fails=True)
+    assert "asks to import 'os'" in rnnrl("eval a", fails=True)
     assert not Path("ran").exists()
 
 
