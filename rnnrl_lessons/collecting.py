@@ -8,7 +8,6 @@ from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.agents.acting import Acting
 from rnnrl_lessons.buffers.batch import Step
 from rnnrl_lessons.envs.making import EnvSource, env_seeds, make_env, opened_env, portable
-from rnnrl_lessons.envs.singles import SAME_ENV
 from rnnrl_lessons.envs.stepping import Envs
 
 
@@ -39,8 +38,6 @@ class Collector(Acting):
         with ExitStack() as opened:
             first = opened.enter_context(opened_env(env, env_kwargs)) if first is None else first
             self.envs = opened.enter_context(Envs(first, make, count, agent.packer, subprocesses))
-            if self.envs.count < count and not self.envs.batched:
-                raise ValueError(SAME_ENV)
             self.envs.reset(env_seeds(seed, count, purpose=0))
             self._opened = opened.pop_all()
         super().__init__(agent, self.envs.count)

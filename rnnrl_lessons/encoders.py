@@ -7,7 +7,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rnnrl_lessons.envs.spaces import Observations
+from rnnrl_lessons.images import ImageEncoder
 from rnnrl_lessons.memories import Memory
+from rnnrl_lessons.support.settings import Settings
 
 
 class Trunk(Memory):
@@ -66,63 +68,25 @@ class _Encoder(nn.Module):
         return torch.cat([*parts, flat[:, done:]], dim=1).unflatten(0, inputs.shape[:2])
 
 
-class ImageEncoder(nn.Module):
-    """A small CNN from `[N, *shape]` to `[N, size]`. Channels may be first, last or absent.
+def make_encoder(observations: Observations, inputs: int, s: Settings) -> nn.Module | None:
+    """For `inputs` numbers: your own encoder, a CNN for each image, a dense layer, or nothing.
 
-    With four axes, the first counts stacked frames, which become more channels.
+    Your own is a function from the observation space to a module. The module is given normalised
+    floats, `[N, *shape]` for a Box and flattened `[N, F]` otherwise, and returns `[N, E]`.
     """
-
-    def __init__(self, shape: tuple[int, ...], size: int, axis: str = "auto") -> None:
-        super().__init__()
-        self.channels_last = len(shape) >= 3 and _channels_last(shape[-3:], axis)
-        self.shape = (1, 1, *shape)[-4:]
-        frames, a, b, c = self.shape
-        channels, height, width = (frames * c, a, b) if self.channels_last else (frames * a, b, c)
-        layers: list[nn.Module] = []
-        while not layers or max(height, width) > 6:  # halve the picture until it is small
-            wider = 32 if layers else 16
-            layers += [nn.Conv2d(channels, wider, 3, stride=2, padding=1), nn.ReLU()]
-            channels, height, width = wider, (height + 1) // 2, (width + 1) // 2
-        dense = nn.Linear(channels * height * width, size)
-        self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
-
-    def forward(self, images: Tensor) -> Tensor:
-        images = images.reshape(-1, *self.shape)
-        return self.layers((images.movedim(-1, 2) if self.channels_last else images).flatten(1, 2))
-
-
-def _channels_last(shape: tuple[int, ...], axis: str) -> bool:
-    """`axis` is the setting `channels`, or `"fewest"` to leave out the rule of the square."""
-    first, middle, last = shape
-    if axis in ("first", "last"):
-        return axis == "last"
-    if axis == "auto" and middle in (first, last) and min(first, last) >= 5:
-        return first == middle  # the picture is the square
-    return last <= first
-
-
-def make_encoder(
-    observations: Observations,
-    size: int,
-    own: Callable[[spaces.Space], nn.Module] | None,
-    channels: str = "auto",
-) -> nn.Module | None:
-    """A CNN of `size` outputs for each image, nothing for other observations, or your own.
-
-    Args:
-        own: A function from the observation space to a module. The module is given normalised
-            floats, `[N, *shape]` for a Box and flattened `[N, F]` otherwise, and returns `[N, E]`.
-    """
-    if isinstance(own, nn.Module):
+    if isinstance(s.encoder, nn.Module):
         raise TypeError(
             "encoder must make a new module at each call, since actor and critic each need one: "
             "pass `lambda observation_space: ...`."
         )
-    if own is not None:
-        space = observations.space
+    if s.encoder is not None:
+        space, size = observations.space, observations.size
         shape = space.shape if isinstance(space, spaces.Box) else ()
-        return _Encoder([(slice(0, observations.size), shape or (observations.size,), own(space))])
-    if not observations.images:
-        return None
-    images = observations.images
-    return _Encoder([(at, shape, ImageEncoder(shape, size, channels)) for at, shape in images])
+        return _Encoder([(slice(0, size), shape or (size,), s.encoder(space))])
+    if observations.images and not s.cells:
+        size, images = s.encoder_size or s.hidden_size, observations.images
+        return _Encoder([(at, x.shape, ImageEncoder(x.shape, size, s.axis)) for at, x in images])
+    if s.encoder_size:
+        layers = nn.Linear(inputs, s.encoder_size), nn.LayerNorm(s.encoder_size), nn.ReLU()
+        return nn.Sequential(*layers)
+    return None

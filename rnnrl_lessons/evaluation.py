@@ -68,7 +68,7 @@ def evaluate(
     with (
         seeded(seed, device),
         nullcontext(env) if given else opened_env(env, env_kwargs) as first,
-        Envs(first, make, count, packer, playing=True) as envs,
+        Envs(first, make, count, packer, playing=True, or_fewer=True) as envs,
     ):
         for at in range(0, episodes, envs.count):
             group = seeds[at : at + envs.count]

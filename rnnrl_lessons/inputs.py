@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from rnnrl_lessons.envs.packing import Packer
 from rnnrl_lessons.envs.spaces import LARGEST, Actions, Observations
+from rnnrl_lessons.images import Whitener
 
 CLIP = 10.0
 
@@ -45,7 +47,12 @@ class Inputs:
     are wanted. On an episode's first step both are all zeros, which no one-hot action is.
     The critic's extra inputs and the forbidden actions come last, if there are any.
 
+    Args:
+        cells, axis: With `cells`, images are whitened, and come before the observation's rest.
+
     Attributes:
+        whiteners: Each with the place of its image in a flattened observation.
+        rest: An index of the entries that are not whitened.
         size: The length of the vector.
         actor_size: How much of it the actor's memory reads.
         shift, scale: `[observations.size]`. An observation `x` becomes `(x - shift) * scale`,
@@ -60,12 +67,18 @@ class Inputs:
         previous_action: bool,
         previous_reward: bool,
         packer: Packer | None = None,
+        cells: int | None = None,
+        axis: str = "auto",
     ) -> None:
         self.observations, self.actions, self.normalize = observations, actions, normalize
         self.previous_action, self.previous_reward = previous_action, previous_reward
         self.packer = packer = packer or Packer(observations)
         self.last_action_size = actions.size if previous_action else 0
-        self.actor_size = observations.size + self.last_action_size + int(previous_reward)
+        self.whiteners = [(at, Whitener(x, cells, axis)) for at, x in observations.images if cells]
+        rest = np.delete(np.arange(observations.size), np.r_[*(at for at, _ in self.whiteners), :0])
+        self.rest = rest if self.whiteners else slice(None)
+        seen = len(rest) + sum(whitener.size for _, whitener in self.whiteners)
+        self.actor_size = seen + self.last_action_size + int(previous_reward)
         self.size = self.actor_size + packer.critic_size + packer.mask_size
         self.moments = Moments(observations.size)
         self.critic_moments = Moments(packer.critic_size)
@@ -83,9 +96,15 @@ class Inputs:
             starts: `[...]`, true where there is no step before.
         """
         observations, critic, forbidden = self.packer.split(observations)
-        parts = [self.observations.flatten(observations)]
-        if self.normalize:
-            parts[0] = ((parts[0] - self.shift) * self.scale).clip(-CLIP, CLIP)
+        flat, parts = self.observations.flatten(observations), []
+        for at, whiten in self.whiteners:
+            images = torch.from_numpy(flat[..., at]).flatten(0, -2)
+            parts.append(whiten(images).numpy().reshape(*starts.shape, -1))
+        parts.append(rest := flat[..., self.rest])
+        if self.normalize:  # in place, since a batch of images is large
+            rest -= self.shift[self.rest]
+            rest *= self.scale[self.rest]
+            rest.clip(-CLIP, CLIP, out=rest)
         if self.previous_action:
             parts.append(np.where(starts[..., None], 0, self.actions.encode(actions)))
         if self.previous_reward:  # on a log scale, so that any size of reward will do
@@ -97,8 +116,11 @@ class Inputs:
 
     def update(self, observations: np.ndarray, critic_only: bool = False) -> None:
         """Move the normalisation towards packed observations `[N, P]`. Only training does."""
+        observations, critic, _ = self.packer.split(observations)
+        for at, whitener in self.whiteners:
+            if not critic_only or not whitener.count:
+                whitener.update(torch.from_numpy(self.observations.flatten(observations)[:, at]))
         if self.normalize:
-            observations, critic, _ = self.packer.split(observations)
             if not critic_only or not self.moments.count:
                 self.moments.update(self.observations.flatten(observations))
             if self.packer.critic_size:

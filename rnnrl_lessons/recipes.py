@@ -55,6 +55,80 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("td3", _PENDULUM): {"gamma": 0.97, "n_envs": 12, "update_every": 12},
 }
 
+_MEMORY = {
+    "memory": "hybrid",
+    "hidden_size": 64,
+    "time_scale": 10_000,
+    "critic": "shared",
+    "head_sizes": (128,),
+    "activation": "relu",
+    "n_envs": 32,
+    "rollout_length": 128,
+    "epochs": 3,
+    "minibatches": 8,
+    "learning_rate": 5e-3,
+    "gamma": 0.96,
+    "gae_lambda": 0.4,
+    "normalize_advantages": True,
+    "entropy_weight": 0.04,
+}
+_PIXELS = {
+    "cells": 14,
+    "encoder_size": 128,
+    "hidden_size": 128,
+    "head_sizes": (128,),
+    "gamma": 0.98,
+}
+_PIXELS_PPO = {
+    "critic": "shared",
+    "activation": "relu",
+    "epochs": 4,
+    "learning_rate": 1.5e-3,
+    "gae_lambda": 0.9,
+    "normalize_advantages": True,
+    "entropy_weight": 0.01,
+}
+_PIXELS_DRQN = {
+    "buffer_size": 250_000,
+    "batch_size": 32,
+    "sequence_length": 8,
+    "n_step": 6,
+    "update_every": 32,
+    "warmup": 5000,
+    "learning_rate": 1e-3,
+    "tau": 0.02,
+}
+_CONTROL = {"head_sizes": (128, 128), "gamma": 0.98}
+_CONTROL_REPLAY = {
+    "buffer_size": 300_000,
+    "batch_size": 32,
+    "sequence_length": 8,
+    "burn_in": 2,
+    "n_step": 4,
+    "warmup": 3000,
+    "learning_rate": 2e-3,
+}
+_CONTROL_PPO = {
+    "activation": "relu",
+    "rollout_length": 128,
+    "sequence_length": 16,
+    "minibatches": 8,
+    "learning_rate": 1e-3,
+    "gae_lambda": 0.9,
+    "normalize_advantages": True,
+    "entropy_weight": 0.0,
+    "initial_std": 0.4,
+}
+RECIPES: dict[str, dict[str, dict[str, Any]]] = {
+    "memory": {"ppo": _MEMORY},
+    "pixels": {"ppo": _PIXELS | _PIXELS_PPO, "drqn": _PIXELS | _PIXELS_DRQN},
+    "control": {
+        "sac": _CONTROL | _CONTROL_REPLAY,
+        "td3": _CONTROL | _CONTROL_REPLAY,
+        "ppo": _CONTROL | _CONTROL_PPO,
+    },
+}
+
 
 def tuned(algorithm: str, task: str, **settings: Any) -> dict[str, Any]:
     """The settings with which the book trains `algorithm` on one of its own tasks.
@@ -78,39 +152,31 @@ def tuned(algorithm: str, task: str, **settings: Any) -> dict[str, Any]:
     return TUNED.get((agent_class(algorithm).name, name), {}) | settings
 
 
-def recipe(**settings: Any) -> dict[str, Any]:
-    """PPO's settings for a task of which nothing is known. Chapter 15 explains them.
-
-    They serve facts, streams, counting, control and pixels, given 300,000 steps or more. They
-    assume that a reward follows its action within some 25 steps. If it may not, raise `gamma` and
-    `gae_lambda`. For one rare reward after a gap of hundreds, take `long_memory`.
+def recipe(kind: str = "memory", algorithm: str = "ppo", **settings: Any) -> dict[str, Any]:
+    """Settings for a task of which only the kind is known.
 
     Args:
+        kind: `"memory"`, for PPO, serves facts, streams and counting, given 300,000 steps or more.
+            It assumes that a reward follows its action within some 25 steps. If it may not, raise
+            `gamma` and `gae_lambda`. For one rare reward after a gap of hundreds, take
+            `long_memory`. `"pixels"`, for PPO and DRQN, reads images as chapter 11 does.
+            `"control"`, for SAC, TD3 and PPO, is for robots like those of chapter 12.
         **settings: They go over the recipe's.
 
     Example:
-        Use it as `train("ppo", env, **recipe())`.
+        Use it as `train("drqn", env, **recipe("pixels", "drqn"))`.
 
-        >>> recipe()["memory"], recipe(gamma=0.99)["gamma"]
-        ('hybrid', 0.99)
+        >>> recipe()["memory"], recipe(gamma=0.99)["gamma"], recipe("pixels")["cells"]
+        ('hybrid', 0.99, 14)
     """
-    return {
-        "memory": "hybrid",
-        "hidden_size": 64,
-        "time_scale": 10_000,
-        "critic": "shared",
-        "head_sizes": (128,),
-        "activation": "relu",
-        "n_envs": 32,
-        "rollout_length": 128,
-        "epochs": 3,
-        "minibatches": 8,
-        "learning_rate": 5e-3,
-        "gamma": 0.96,
-        "gae_lambda": 0.4,
-        "normalize_advantages": True,
-        "entropy_weight": 0.04,
-    } | settings
+    if not isinstance(kind, str) or kind not in RECIPES:
+        raise ValueError(f"There is no recipe {kind!r}. {suggest(str(kind), RECIPES)}")
+    if (name := agent_class(algorithm).name) not in RECIPES[kind]:
+        remedy = "set memory to hybrid" if kind == "memory" else "start from the defaults"
+        raise ValueError(
+            f"The recipe {kind} is for {', '.join(RECIPES[kind])}. With {name}, {remedy}."
+        )
+    return RECIPES[kind][name] | settings
 
 
 def long_memory(steps: int, memory: str = "lstm", **settings: Any) -> dict[str, Any]:

@@ -178,11 +178,10 @@ def resume(
                 tasks.open(plan)
                 tasks.check(run.agent, plan)
             run.agent.check_size(plan.steps)
-            if tasks.differ_from(before) or _best_scores_anew(
-                run, tasks, folder, algorithm, functions
-            ):
+            new_task = tasks.differ_from(before)
+            if new_task or _best_scores_anew(run, tasks, folder, algorithm, functions):
                 folder.set_best_aside("is the best agent of the run's earlier task")
-            if plan.steps != before.steps or tasks.differ_from(before):
+            if plan.steps != before.steps or new_task:
                 folder.save(run)
             _watched_loop(run, tasks, folder, progress, callback)
     return run

@@ -378,8 +378,13 @@ def test_the_recipe_lies_under_the_file_and_the_flags(rnnrl):
         assert recipe.items() <= about(f"run{number}")["settings"].items()
     assert "memory to hybrid" in rnnrl(f"train drqn {MAZE} --recipe", fails=True)
     assert "Choose one" in rnnrl(f"train ppo {MAZE} --recipe --long-memory 9", fails=True)
+    rnnrl(f"train --recipe ppo {MAZE} --steps 8 --out before_the_algorithm")
+    assert about("before_the_algorithm")["settings"]["memory"] == "hybrid"
+    rnnrl(f"train drqn {MAZE} --recipe pixels --steps 32 --warmup 16 --buffer-size 999 --out kind")
+    assert about("kind")["settings"]["n_step"] == rl.recipe("pixels", "drqn")["n_step"] != 3
+    assert "Did you mean 'pixels'" in rnnrl(f"train ppo {MAZE} --recipe pixel", fails=True)
     Path("mine.toml").write_text('recipe = "no"')
-    assert "true or false" in rnnrl(f"train ppo {MAZE} --config mine.toml", fails=True)
+    assert "no recipe 'no'" in rnnrl(f"train ppo {MAZE} --config mine.toml", fails=True)
 
 
 def test_diagnose_plays_the_runs_own_task_and_draws(rnnrl):

@@ -475,3 +475,9 @@ def test_a_drqn_clone_keeps_its_choices_while_its_outputs_become_values(wait, ke
     options = {"warmup": 64, "update_every": 8, "epsilon": 0.5, "gamma": 0.5, "critic_first": wait}
     agent = rl.train("drqn", Recall, 1600, init=clone, **options).agent
     assert (rl.evaluate(agent, Recall).mean() < 0.2) == kept
+
+
+def test_one_environment_shared_by_all_is_refused():
+    env = Recall()
+    with pytest.raises(ValueError, match="same environment twice"):
+        rl.imitate("ppo", lambda: env, teacher=make_agent(PPO, Recall), steps=50, **SMALL)

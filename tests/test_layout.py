@@ -11,7 +11,7 @@ LAYERS = [  # from the bottom up
     "support",
     "sequences unrolling",
     "envs",
-    "buffers memories heads inputs encoders",
+    "buffers memories heads inputs encoders images",
     "agents",
     "runs",
     "training collecting evaluation imitation recipes",

@@ -7,7 +7,7 @@ from toys import BOX, Clock
 
 import rnnrl_lessons as rl
 from rnnrl_lessons.agents import AGENTS
-from rnnrl_lessons.recipes import TUNED
+from rnnrl_lessons.recipes import RECIPES, TUNED
 
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 
@@ -61,3 +61,10 @@ def test_tuned_settings_are_valid_and_apply_only_when_they_are_passed(algorithm,
     assert tuned.pop("tau") == 1 and defaults.of(tuned) != defaults
     with warnings.catch_warnings(action="ignore"):  # it ends within its warm-up
         assert rl.train(algorithm, env, steps=1).agent.settings == defaults
+
+
+@pytest.mark.parametrize(("kind", "algorithm"), [(k, a) for k in RECIPES for a in RECIPES[k]])
+def test_a_recipe_is_a_fresh_dict_of_its_algorithms_settings(kind, algorithm):
+    rl.recipe(kind, algorithm).clear()
+    recipe = rl.recipe(kind, algorithm)
+    assert recipe and recipe.items() <= vars(AGENTS[algorithm].settings_class.of(recipe)).items()

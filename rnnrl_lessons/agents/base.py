@@ -69,6 +69,8 @@ class Agent(nn.Module):
             last_action,
             s.previous_reward,
             self.packer,
+            s.cells,
+            s.axis,
         )
         self.reward_scale = RewardScale(s.gamma)
         self.trunks: Any = nn.ModuleDict()
@@ -135,10 +137,10 @@ class Agent(nn.Module):
         """A new encoder and memory, as the settings say unless `memory` is given."""
         s = self.settings
         kind, shape = memory or s.memory, (s.hidden_size, s.layers, s.frames, s.context)
-        channels = "fewest" if "fewest_channels" in s.quirks else s.channels
+        inputs = self.inputs.actor_size + extra_inputs
         trunk = Trunk(
-            make_encoder(self.observations, s.hidden_size, s.encoder, channels),
-            self.inputs.actor_size + extra_inputs,
+            make_encoder(self.observations, inputs, s),
+            inputs,
             lambda size: make_memory(kind, size, *shape, s.time_scale),
         )
         if s.encoder or callable(kind):

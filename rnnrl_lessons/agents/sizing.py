@@ -26,14 +26,18 @@ def check_fits(
     Args:
         memory: The actor's, once it has been built. Until then, one of your own counts as none.
     """
-    if not steps and max(s.hidden_size, s.layers, s.frames, s.context, *s.head_sizes) <= _SMALL:
+    code = s.encoder_size or s.hidden_size
+    largest = max(code, s.hidden_size, s.layers, s.frames, s.context, *s.head_sizes)
+    if not steps and largest <= _SMALL:
         return  # a first sketch takes a second, which an agent that only plays is spared
     pixels = sum(at.stop - at.start for at, _ in observations.images)
     if memory is None:
-        width = 1 if s.encoder else observations.size - pixels + (s.hidden_size if pixels else 0)
+        width = 1 if s.encoder else observations.size - pixels + (code if pixels else 0)
+        width = s.encoder_size or width
         kind = "none" if callable(s.memory) else s.memory
         memory = _sketch(kind, width, s.hidden_size, s.layers, s.frames, s.context)
     knobs = _KNOBS.get(str(s.memory), "hidden_size or layers")
+    knobs += ", or encoder_size" if s.encoder_size else ""
     copies = 4 if steps else 3  # with gradients and Adam's two means, or while being initialised
     head = sum(a * b for a, b in pairwise([memory.output_size, *s.head_sizes, 1]))
     floats = {

@@ -12,11 +12,12 @@ def _holders(agent: Any) -> dict[str, tuple[Any, str]]:
     moments = {"observation": agent.inputs.moments, "return": agent.reward_scale.moments}
     if agent.packer.critic_size:
         moments["critic"] = agent.inputs.critic_moments
-    return {"statistics.largest_reward": (agent.reward_scale, "largest")} | {
-        f"statistics.{name}_{part}": (each, part)
-        for name, each in moments.items()
-        for part in ("count", "mean", "variance")
-    }
+    found = {"statistics.largest_reward": (agent.reward_scale, "largest")}
+    for name, each in moments.items():
+        found |= {f"statistics.{name}_{x}": (each, x) for x in ("count", "mean", "variance")}
+    for number, (_, each) in enumerate(agent.inputs.whiteners):
+        found |= {f"statistics.image_{number}_{x}": (each, x) for x in each.STATISTICS}
+    return found
 
 
 def add_statistics(agent: Any, state: dict, prefix: str, _: Any) -> None:

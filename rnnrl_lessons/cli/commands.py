@@ -53,11 +53,9 @@ def train(options: Options) -> None:
     if (best := folder / runs.BEST).exists():
         # Its own score was the best of many noisy tries, so it is played on episodes that are new.
         plan = run.plan
-        env, env_kwargs = Tasks.of_run(
-            plan, options.get("env"), {}, options.get("eval_env"), out
-        ).tested
+        tasks = Tasks.of_run(plan, options.get("env"), {}, options.get("eval_env"), out)
         run.agent = runs.load(best, device=plan.device)
-        mean = evaluation.score_of_run(run, env, env_kwargs, plan.eval_episodes, plan.seed)
+        mean = evaluation.score_of_run(run, *tasks.tested, plan.eval_episodes, plan.seed)
         print(f"{runs.BEST} returns {mean:.4g} over {plan.eval_episodes} new episodes.")
 
 
@@ -93,25 +91,23 @@ def gathered(flags: Options) -> Options:
     file = read_config(flags.pop("config")) if "config" in flags else {}
     env_kwargs = {**file.get("env_kwargs", {}), **flags.get("env_kwargs", {})}
     options = {**file, **flags, "env_kwargs": env_kwargs}
-    switches = {name: options.pop(name, False) for name in ("tuned", "recipe")}
-    for name, value in switches.items():
-        if value not in (True, False):
-            raise ValueError(f"{name} must be true or false, got {value!r}.")
-    chosen = [name for name, on in switches.items() if on] + ["long_memory"] * (
-        "long_memory" in options
-    )
-    if len(chosen) > 1:
+    if (kind := options.pop("recipe", False)) in list(AGENTS):  # `--recipe ppo` names no kind
+        kind, options = True, options | {"algorithm": flags.get("algorithm", kind)}
+    if (is_tuned := options.pop("tuned", False)) not in (True, False):
+        raise ValueError(f"tuned must be true or false, got {is_tuned!r}.")
+    given = {"tuned": is_tuned, "recipe": kind is not False}
+    given["long_memory"] = "long_memory" in options
+    if len(chosen := [name for name, on in given.items() if on]) > 1:
         raise ValueError(f"{' and '.join(chosen)} are each a set of settings. Choose one.")
     algorithm = str(options.get("algorithm", "ppo")).lower()
     if not chosen:
         return options
-    if switches["tuned"]:
+    if is_tuned:
         return tuned(algorithm, options.get("env", "")) | options
+    if given["recipe"]:
+        return recipe("memory" if kind is True else kind, algorithm) | options
     if algorithm != "ppo":
-        remedy = "memory to hybrid" if switches["recipe"] else "time_scale"
-        raise ValueError(f"{chosen[0]} holds settings for ppo. With the others, set {remedy}.")
-    if switches["recipe"]:
-        return recipe() | options
+        raise ValueError("long_memory holds settings for ppo. With the others, set time_scale.")
     return long_memory(options.pop("long_memory"), options.get("memory", "lstm")) | options
 
 
@@ -137,10 +133,8 @@ def _arguments(flags: Options, function: Any) -> Options:
 
 
 def _resume_options(flags: Options) -> Options:
-    path, allowed = (
-        flags.pop("resume"),
-        {"steps", "env", "env_kwargs", "eval_env", "device", "progress"},
-    )
+    path = flags.pop("resume")
+    allowed = {"steps", "env", "env_kwargs", "eval_env", "device", "progress"}
     if (name := min(flags.keys() - allowed, default=None)) is not None:
         raise ValueError(
             f"A resumed run keeps the settings that it began with, so leave out {name}. To change "
@@ -157,8 +151,8 @@ def evaluate(options: Options) -> None:
     """Play episodes with a run's agent, and print the returns' mean and range."""
     run = runs.read(options["run"], None, options["device"], {}, to_train=False)
     plan, given, gif = run.plan, _with_envs(options).get("env"), full_path(options.get("gif", ""))
-    if given is None and (plan.eval_env or plan.eval_function):
-        plan = runs.Plan(plan.eval_env, function=plan.eval_function)
+    if given is None:
+        plan = plan.eval_plan or plan
     env, env_kwargs = plan.task(given, options.get("env_kwargs"), options["run"])
     greedy, limit = "sample" not in options, {k: options[k] for k in options.keys() & {"max_steps"}}
     returns = evaluation.evaluate(
@@ -202,42 +196,18 @@ def export(options: Options) -> None:
 
 
 def plot(options: Options) -> None:
-    """Draw the learning curves of runs, their evaluations or a diagnostic into a picture."""
-    from rnnrl_lessons.figures import learning_curves, subplots
-    from rnnrl_lessons.figures.curves import label_curves
+    """Draw the curves of runs, with the seeds of each experiment together, and print a table."""
+    from rnnrl_lessons import studies
 
-    (figure, ax), what = subplots(), options["show"]
-    logs = {run: _logged(run, what) for run in options["runs"]}
-    if what == "return":
-        learning_curves(logs, title=options["title"], ax=ax)
-    else:
-        marker = "o" if what == "evaluations" else "."
-        lines = [ax.plot(*log.values(), marker=marker, markersize=3)[0] for log in logs.values()]
-        quantity = "greedy return" if what == "evaluations" else what
-        label_curves(ax, lines, list(logs), quantity, options["title"])
-    _save(figure, options["out"])
+    groups = studies.groups(*options["runs"], show=options["show"])
+    _save(studies.plot_curves(groups, show=options["show"], title=options["title"]), options["out"])
+    print(studies.curve_table(groups))
 
 
 def _save(figure: Any, given: str) -> None:
     name = Path(given) if Path(given).suffix else Path(given).with_suffix(".png")
     figure.savefig(_output(name), dpi=150)
     print(f"Wrote {name}.")
-
-
-def _logged(run: str, what: str) -> dict[str, list]:
-    if not (logs := runs.read_checkpoint(run).get("logs")):
-        raise ValueError(f"{run} holds an agent, but no logs. Give the folder of a run.")
-    if what in ("return", "evaluations"):
-        log = logs["history" if what == "return" else what]
-        if not log["step"]:
-            lack = "finished no episode" if what == "return" else "no evaluation (--eval-every)"
-            raise ValueError(f"{run} had {lack} at its last checkpoint.")
-        return log
-    rows = [row for row in zip(*logs["diagnostics"].values()) if row[1] == what]
-    if not rows:
-        known = {"return", "evaluations", *logs["diagnostics"]["name"]}
-        raise ValueError(f"{run} has logged no {what!r}. {suggest(what, known)}")
-    return {"step": [row[0] for row in rows], "value": [row[2] for row in rows]}
 
 
 def named_env(text: str) -> EnvSource:

@@ -102,7 +102,7 @@ def _parser() -> _Parser:
     add("--out", metavar="FILE", help="Default: RUN/policy.onnx, or beside a saved agent.")
 
     add = command("plot", commands.plot).add_argument
-    add("runs", nargs="+", metavar="RUN", help="Folders of runs, finished or not.")
+    add("runs", nargs="+", metavar="RUN", help="Runs, finished or not, or folders of them.")
     add("--out", default="curves.png", metavar="FILE", help="PNG, SVG or PDF. Default: curves.png.")
     shown = "return (the default), evaluations, or a diagnostic such as entropy."
     add("--show", default="return", metavar="NAME", help=shown)
@@ -191,7 +191,9 @@ def _add_settings(parser: _Parser, agents: dict[str, Any]) -> None:
     add = parser.add_argument
     add("--config", metavar="FILE", help="A TOML file of settings. Flags outrank it.")
     _add_flag(parser, "tuned", bool, "Start from the settings tuned for one of the book's tasks.")
-    _add_flag(parser, "recipe", bool, "Start from ppo's settings for a task that is new to you.")
+    kinds = "Start from the settings for a kind of task: memory (the default), pixels or control."
+    add("--recipe", nargs="?", const=True, metavar="KIND", help=kinds)
+    add("--no-recipe", dest="recipe", action="store_false", help="Whatever --config says.")
     recipe = "Start from ppo's settings for a task that may need to look N steps back."
     add("--long-memory", type=_value, metavar="N", help=recipe)
     groups: dict[str, Any] = {}

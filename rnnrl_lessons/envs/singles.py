@@ -10,7 +10,7 @@ import numpy as np
 from rnnrl_lessons.envs.checking import checked_reset, checked_step
 from rnnrl_lessons.envs.packing import Packer
 from rnnrl_lessons.envs.scores import is_report
-from rnnrl_lessons.envs.wrapped import score_key
+from rnnrl_lessons.envs.wrapped import keep_score
 
 SAME_ENV = (
     "env returned the same environment twice. Make a new one at each call, as in "
@@ -33,7 +33,7 @@ class Checked(gym.Wrapper):
     def __init__(self, env: gym.Env, packer: Packer | None, playing: bool) -> None:
         super().__init__(env)
         self.packer, self.playing, self.resting = packer, playing, False
-        self.key = score_key(env) or "episode"
+        self.key = keep_score(env) or "episode"
         self.observation_space = packer.packed_space if packer else _NOTHING
         self.packed = np.zeros(self.observation_space.shape, self.observation_space.dtype)
         if packer:

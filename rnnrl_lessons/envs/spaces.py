@@ -25,7 +25,7 @@ class Observations:
         size: The length of a flattened observation.
         dtype: Of a flattened observation: float32, unless that would round a Box's numbers.
         continuous: `[size]`, true on the entries that come from a Box.
-        images: The place in a flattened observation, and the shape, of each image.
+        images: The place in a flattened observation, and the space, of each image.
         packed_space: The shape and dtype of a packed observation.
     """
 
@@ -43,7 +43,7 @@ class Observations:
                 )
             size = spaces.flatdim(leaf)
             if _is_image(leaf) and len(leaf.shape or ()) <= image_axes:
-                self.images.append((slice(self.size, self.size + size), leaf.shape))
+                self.images.append((slice(self.size, self.size + size), leaf))
             sizes.append(size)
             self.size += size
         self.continuous = np.repeat([isinstance(x, spaces.Box) for _, x in self.leaves], sizes)

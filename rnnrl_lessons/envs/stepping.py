@@ -24,7 +24,7 @@ from rnnrl_lessons.envs.batches import column, first_array, merged, naming, to_n
 from rnnrl_lessons.envs.checking import checked_reward
 from rnnrl_lessons.envs.packing import Packer
 from rnnrl_lessons.envs.scores import Episode, Scores
-from rnnrl_lessons.envs.singles import Checked, copies
+from rnnrl_lessons.envs.singles import SAME_ENV, Checked, copies
 from rnnrl_lessons.envs.spaces import LARGEST
 from rnnrl_lessons.envs.workers import Workers
 
@@ -57,6 +57,7 @@ class Envs(ExitStack):
         make: Makes the others.
         packer: The agent's. With `None`, only `raw` tells what was observed.
         playing: Nothing will be learned, so the critic's info is not needed.
+        or_fewer: If `make` gives the same environment again, make do with those there are.
 
     Attributes:
         observations: `[B, P]`, packed: what the next action responds to.
@@ -74,13 +75,14 @@ class Envs(ExitStack):
         packer: Packer | None,
         subprocesses: bool = False,
         playing: bool = False,
+        or_fewer: bool = False,
     ) -> None:
         super().__init__()
         wrapped.refuse_own_statistics(first)
         self.packer, self.playing, self.batched = packer, playing, isinstance(first, VectorEnv)
         self.singles: list[Checked] = []
         self.vector: Any = first
-        self._score_key = wrapped.score_key(first)
+        self._score_key = wrapped.keep_score(first)
         self._device: torch.device | None = None
         check = partial(Checked, packer=packer, playing=playing)
         with ExitStack() as opened:
@@ -90,6 +92,8 @@ class Envs(ExitStack):
                 self.vector = opened.enter_context(closing(Workers(make, check, count, first)))
             elif not self.batched:
                 self.singles = [check(env) for env in copies(first, make, count, opened)]
+                if len(self.singles) < count and not or_fewer:
+                    raise ValueError(SAME_ENV)
                 makers: list[Any] = [lambda env=env: env for env in self.singles]
                 self.vector = SyncVectorEnv(makers, False, autoreset_mode=AutoresetMode.DISABLED)
             self.mode, self.count = wrapped.autoreset_mode(self.vector), self.vector.num_envs

@@ -57,17 +57,17 @@ def refuse_own_statistics(env: Any) -> None:
         )
 
 
-def score_key(env: Any) -> str | None:
-    """The key of `info` under which a wrapper reports each episode's return, if one does.
+def keep_score(env: Any) -> str | None:
+    """Where rewards are clipped or normalised, see that a wrapper beneath keeps the true score.
 
-    If none does, and the rewards are clipped or normalised, one is put in beneath that.
+    Returns the key of `info` under which a wrapper reports each episode's return, if one does.
     """
     if key := _attribute(env, "_stats_key"):  # RecordEpisodeStatistics
         return key
     if _attribute(env, "episode_times") is not None:  # Stable-Baselines3's Monitor
         return "episode"
     *outer, inner = _layers(env)
-    keys = [score_key(each) for each in inner.envs] if isinstance(inner, SyncVectorEnv) else []
+    keys = [keep_score(each) for each in inner.envs] if isinstance(inner, SyncVectorEnv) else []
     if any(keys):
         return keys[0]
     for layer in reversed(outer):

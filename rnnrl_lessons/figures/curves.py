@@ -32,7 +32,7 @@ def learning_curves(
         if not all("length" in history for history in histories):
             quantity = "return"  # these are not training episodes, but evaluations or the like
         edges = np.linspace(0, max(max(history["step"]) for history in histories), bins + 1)
-        means = np.ma.stack([_binned(history, edges) for history in histories])
+        means = np.ma.stack([binned(each["step"], each["return"], edges) for each in histories])
         seen = means.count(0) > 0
         steps, means = ((edges[:-1] + edges[1:]) / 2)[seen], means[:, seen]
         (line,) = ax.plot(steps, means.mean(0), label=label, linewidth=2)
@@ -69,8 +69,8 @@ def label_curves(ax: Axes, lines: list, labels: list, quantity: str, title: str)
         text.set(text=words, parse_math=False)
 
 
-def _binned(history: Mapping[str, Any], edges: np.ndarray) -> np.ma.MaskedArray:
-    """The mean return in each bin, masked where no episode ended."""
-    totals, _ = np.histogram(history["step"], edges, weights=history["return"])
-    counts, _ = np.histogram(history["step"], edges)
+def binned(steps: Sequence, values: Sequence, edges: np.ndarray) -> np.ma.MaskedArray:
+    """The mean of the values whose steps fall into each bin, masked where there are none."""
+    totals, _ = np.histogram(steps, edges, weights=values)
+    counts, _ = np.histogram(steps, edges)
     return totals / np.ma.masked_equal(counts, 0)

@@ -81,12 +81,12 @@ class _OneStep(nn.Module):
         memory, last_action, begun = state[:, :S], state[:, S : S + A], state[:, -1:] > 0
         leaves = [leaf for _, leaf in agent.observations.leaves]
         shift, scale = torch.tensor(inputs.shift), torch.tensor(inputs.scale)
-        flat = torch.cat(
-            [_flattened(*each).to(shift.dtype) for each in zip(tensors, leaves)], dim=1
-        )
+        columns = [_flattened(*each).to(shift.dtype) for each in zip(tensors, leaves)]
+        flat = torch.cat(columns, dim=1)
+        parts = [whiten(flat[:, at]) for at, whiten in inputs.whiteners]
         if inputs.normalize:
             flat = ((flat - shift) * scale).float().clamp(-CLIP, CLIP)
-        parts = [flat.float(), last_action]
+        parts += [flat[:, inputs.rest].float(), last_action]
         if inputs.previous_reward:
             reward = given["reward"][:, None]
             parts.append(torch.where(begun, reward.sign() * reward.abs().log1p(), 0))

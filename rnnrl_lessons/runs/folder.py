@@ -1,7 +1,8 @@
 """The folder that keeps a run.
 
 It holds `settings.json`, `episodes.csv`, `diagnostics.csv`, `evaluations.csv` and `checkpoint.pt`,
-which alone is enough to restore those. `best.pt` is the best agent so far.
+which alone is enough to restore those. `best.pt` is the best agent so far. A large replay lies
+beside the checkpoint: see `blocks.py`.
 """
 
 import csv
@@ -18,6 +19,7 @@ from typing import IO, Any, Self
 from filelock import Timeout
 
 from rnnrl_lessons.runs import checkpoints
+from rnnrl_lessons.runs.blocks import Blocks
 from rnnrl_lessons.runs.plan import Plan
 from rnnrl_lessons.runs.run import Run
 from rnnrl_lessons.runs.saving import BEST, CHECKPOINT, header, read_checkpoint, write_file
@@ -51,7 +53,7 @@ class Folder(ExitStack):
         self._files: dict[str, IO[str]] = {}
         self._written = dict.fromkeys(LOGS, 0)
         self._board: Any = None
-        self._plan = Plan()
+        self._plan, self._blocks = Plan(), Blocks(path)
         self._best: float | None = None
         self._saved_at = time.monotonic()
         try:
@@ -164,7 +166,7 @@ class Folder(ExitStack):
             logs[log] = {name: column[:kept] for name, column in table.items()}
         agent = checkpoints.capture(run.agent)
         data = {**header(run.plan), "step": step, "logs": logs, "agent": agent}
-        with self._writing():
+        with self._writing(), self._blocks.written(getattr(run.agent, "replay", None), agent):
             write_file(self.path / CHECKPOINT, data)
 
     @contextmanager

@@ -17,11 +17,14 @@ import torch
 from rnnrl_lessons.envs.spaces import Observations
 from rnnrl_lessons.runs.checkpoints import to_space
 
-FORMAT = 4
+FORMAT = 5
 
 
 def upgrade(data: dict[str, Any]) -> None:
-    """Change the contents of a checkpoint, or of a saved agent, in place."""
+    """Change the contents of a checkpoint, or of a saved agent, in place.
+
+    Format 4 needs no step: 5 differs only in that a large replay may lie beside the checkpoint.
+    """
     for migrate in (_from_1, _from_2, _from_3)[data["format"] - 1 :]:
         migrate(data)
 

@@ -38,8 +38,14 @@ class Plan:
     clone: bool = False
 
     @property
+    def eval_plan(self) -> "Plan | None":
+        """A plan that names the task of evaluations, if that is another than of training."""
+        named = self.eval_env or self.eval_function
+        return Plan(self.eval_env, function=self.eval_function) if named else None
+
+    @property
     def evaluates(self) -> bool:
-        return bool(self.eval_every or self.eval_env or self.eval_function)
+        return bool(self.eval_every or self.eval_plan)
 
     def is_own(self, env: EnvSource) -> bool:
         """Whether `env` may be the run's task. Code without a name may always be."""
@@ -48,10 +54,9 @@ class Plan:
             return _bare(name) == _bare(self.env)
         if {function, self.function} & {None, UNNAMED}:
             return True
-        in_a_notebook = "__main__:" in f"{function}{self.function}"  # it may be in a file by now
-        return (
-            _bare(function) == _bare(self.function) if in_a_notebook else function == self.function
-        )
+        if "__main__:" in f"{function}{self.function}":  # from a notebook; it may be in a file now
+            return _bare(function) == _bare(self.function)
+        return function == self.function
 
     def task(
         self, given: EnvSource | None, env_kwargs: dict[str, Any] | None, path: Any
@@ -62,9 +67,7 @@ class Plan:
         if not self.is_own(env):
             return env, env_kwargs
         stored, wanted = self.env_kwargs, self.unstored
-        if not isinstance(
-            env, str
-        ):  # a vector, a lambda or a partial may have its arguments already
+        if not isinstance(env, str):  # a vector, lambda or partial may have its arguments already
             takes = inspect.signature(env).parameters if callable(env) else {}
             if not any(each.kind is each.VAR_KEYWORD for each in takes.values()):
                 stored = {name: value for name, value in stored.items() if name in takes}

@@ -12,6 +12,7 @@ import torch
 
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.runs import checkpoints
+from rnnrl_lessons.runs.blocks import read_blocks
 from rnnrl_lessons.runs.migrations import FORMAT, upgrade
 from rnnrl_lessons.runs.plan import Plan
 from rnnrl_lessons.runs.run import Run
@@ -61,6 +62,8 @@ def read(
     plan.device = device or plan.device
     place = usable_device(plan.device)
     agent = checkpoints.restore(data["agent"], algorithm, functions, place, to_train)
+    if to_train and (blocks := data["agent"].get("blocks")):
+        read_blocks(full_path(path), blocks, agent.buffers_to_store()[0])
     return Run(agent, plan, data.get("step", 0), **data.get("logs", {}))
 
 

@@ -31,7 +31,7 @@ class Tasks(ExitStack):
     @classmethod
     def of_run(cls, plan: Plan, env: Any, env_kwargs: Any, eval_env: Any, path: Any) -> Self:
         """Those that are given, and for the others what the run at `path` names."""
-        if eval_env is None and (plan.eval_env or plan.eval_function):
+        if eval_env is None and plan.eval_plan:
             eval_env = stored_env(plan.eval_env, plan.eval_function, "eval_env", path)
         return cls(*plan.task(env, env_kwargs, path), eval_env)
 
@@ -79,8 +79,7 @@ class Tasks(ExitStack):
     def differ_from(self, plan: Plan) -> bool:
         """Whether the names show that evaluations will play another task than those of `plan`."""
         if self.eval_env is not None:
-            earlier = Plan(plan.eval_env, function=plan.eval_function)
-            return not (plan.eval_env or plan.eval_function) or not earlier.is_own(self.eval_env)
+            return plan.eval_plan is None or not plan.eval_plan.is_own(self.eval_env)
         given = {k: plain(x) for k, x in self.env_kwargs.items() if k not in plan.unstored}
         changed = (not is_plain(x) or x != plan.env_kwargs.get(k, ...) for k, x in given.items())
         return not plan.is_own(self.env) or any(changed)

@@ -104,16 +104,23 @@ def table(panel: Panel, folder: str | Path = store.BOOK) -> str:
 
     Here as in `scores` and `plot`, `folder` is by default the results that come with the book.
     """
-    lines = [["", "seeds", "rate", *(_escaped(_NAMES.get(m, m)) for m in panel.measures)]]
-    columns = [
-        _column([scores(arm, measure, folder) for arm in panel.arms.values()])
-        for measure in panel.measures
-    ]
-    for (label, arm), *cells in zip(panel.arms.items(), *columns):
+    seeds, rates = [], []
+    for arm in panel.arms.values():
         rows = store.read(arm, folder)
         rate = f"{rows[0]['learning_rate']:g}" if rows and "learning_rate" in rows[0] else ""
-        rate += " (edge)" if at_edge(arm, folder) else ""
-        lines.append([_escaped(label), f"{len(rows)}{_failed(arm, folder)}", rate, *cells])
+        rates.append(rate + (" (edge)" if at_edge(arm, folder) else ""))
+        seeds.append(f"{len(rows)}{_failed(arm, folder)}")
+    measured = {m: [scores(arm, m, folder) for arm in panel.arms.values()] for m in panel.measures}
+    return markdown(list(panel.arms), {"seeds": seeds, "rate": rates}, measured)
+
+
+def markdown(
+    labels: list[str], texts: dict[str, list[str]], measured: dict[str, list[list[float]]]
+) -> str:
+    """A row for each label. The columns are `texts`, and then a summary of each cell's seeds."""
+    header = ["", *texts, *(_escaped(_NAMES.get(name, name)) for name in measured)]
+    columns = [map(_escaped, labels), *texts.values(), *map(_column, measured.values())]
+    lines = [header, *map(list, zip(*columns))]
     widths = [max(map(len, column)) for column in zip(*lines)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -19,6 +19,7 @@ from rnnrl_lessons.support.settings import whole_number
 FORMAT = 1
 BOOK = Path(__file__).parent / "results"
 _RESERVED = ("format", "agent", "learning_rate")
+_POINT = re.compile(r"return at (\d+)")
 _WORDS = {"true": True, "false": False} | dict.fromkeys(["", "na", "#n/a", "nan", "<na>"])
 
 
@@ -63,14 +64,21 @@ def _fault(row: Row) -> str | None:
         return f"column {name!r} " + (
             "has no value" if row.get(name) is None else f"holds {row[name]!r}"
         )
-    texts = (name for name in measures(row) if isinstance(row[name], str))
+    numbers = [*measures(row), *filter(_POINT.fullmatch, row)]
+    texts = (name for name in numbers if isinstance(row[name], str))
     return next((f"column {name!r} holds {row[name]!r}, not a number" for name in texts), None)
 
 
 def measures(row: Row) -> list[str]:
     """They are written between the error and the recipe."""
-    names = list(row)
+    names = [name for name in row if not _POINT.fullmatch(name)]
     return names[names.index("error") + 1 : names.index("agent")] if "agent" in row else []
+
+
+def curve(row: Row) -> dict[int, float]:
+    """The return at each step for which `record` was given one."""
+    points = ((_POINT.fullmatch(name), value) for name, value in row.items() if value is not None)
+    return dict(sorted((int(match[1]), value) for match, value in points if match))
 
 
 def _damaged(file: Path, line: int, fault: str) -> ValueError:
@@ -99,7 +107,12 @@ def add(arm: Arm, folder: str | Path, row: Row) -> None:
 
 
 def record(
-    name: str, folder: str | Path, seed: int, measures: dict[str, float], agent: str = ""
+    name: str,
+    folder: str | Path,
+    seed: int,
+    measures: dict[str, float],
+    agent: str = "",
+    curve: dict[int, float] | None = None,
 ) -> None:
     """Store a run that you made yourself, with any program. `stored` then shows it with the rest.
 
@@ -107,6 +120,7 @@ def record(
         name: Of the arm: the runs that differ only in their seed. A seed's earlier run is replaced.
         measures: Its numbers, by name. One must be `"return"`.
         agent: What was run, in your words.
+        curve: The return at some steps of its training, for `rnnrl plot`.
     """
     numbers = {key: float(value) for key, value in measures.items()}
     row = {"role": "report", "arm": name, "seed": whole_number("seed", seed, 0), "error": ""}
@@ -115,8 +129,10 @@ def record(
             f"measures must hold a finite 'return', and none of {[*row, *_RESERVED]}. "
             f"Got {measures}."
         )
+    points = {f"return at {int(step)}": float(value) for step, value in (curve or {}).items()}
     prepare(folder)
-    add(Arm(name, "ppo", "", 1), folder, row | numbers | {"agent": agent})  # Arm checks the name
+    arm = Arm(name, "ppo", "", 1)  # it checks the name
+    add(arm, folder, row | numbers | {"agent": agent} | points)
 
 
 def _write(file: Path, rows: list[Row]) -> None:

@@ -96,6 +96,21 @@ class Settings:
         kind=object,
         init="refused",
     )
+    encoder_size: int | None = setting(
+        None,
+        "Features that the CNN makes of each image. Default: hidden_size. Where there is no CNN, "
+        "it adds a dense layer of this size before the memory.",
+        kind=int,
+        low=1,
+        init="refused",
+    )
+    cells: int | None = setting(
+        None,
+        "In place of a CNN, shrink each image to this many cells a side, and whiten it.",
+        kind=int,
+        low=1,
+        init="refused",
+    )
     channels: str = setting(
         "auto",
         "An image's axis of channels. With auto it is the one beside a square, or else the "
@@ -143,6 +158,13 @@ class Settings:
         for each in fields(self):
             if each.metadata:
                 object.__setattr__(self, each.name, _checked(each, getattr(self, each.name)))
+        if self.encoder and (self.encoder_size or self.cells):
+            raise ValueError("Your own encoder replaces ours. Set encoder_size and cells to None.")
+
+    @property
+    def axis(self) -> str:
+        """The rule that finds an image's channels."""
+        return "fewest" if "fewest_channels" in self.quirks else self.channels
 
     @property
     def critic_extras(self) -> tuple[str | None, int]:

@@ -18,8 +18,8 @@ from toys import TINY, Clock, Sampled, make_agent
 import rnnrl_lessons as rl
 from rnnrl_lessons.agents import DRQN, PPO
 from rnnrl_lessons.collecting import Collector
-from rnnrl_lessons.encoders import ImageEncoder
 from rnnrl_lessons.envs.spaces import Observations
+from rnnrl_lessons.images import ImageEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|ERROR)")
 UNIT = spaces.Box(-1, 1, (1,), np.float32)
