@@ -39,8 +39,10 @@ def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
     envs = gym.make_vec(env_id or "CartPole-v1", N_ENVS, "sync", vector_kwargs=mode)
     seen, choices = envs.single_observation_space, envs.single_action_space
     is_vector = isinstance(seen, gym.spaces.Box) and len(seen.shape) == 1
-    if not is_vector or not isinstance(choices, gym.spaces.Discrete):
-        sys.exit(f"This needs vector observations and Discrete actions, got {seen} and {choices}.")
+    is_picture = seen.dtype == np.uint8 and len(seen.shape) == 3 and seen.shape[-1] <= 4
+    if not (is_vector or is_picture) or not isinstance(choices, gym.spaces.Discrete):
+        needs = "vectors or uint8 pictures [height, width, channels], and Discrete actions"
+        sys.exit(f"This needs {needs}, got {seen} and {choices}.")
     if env_id is None:  # hide CartPole's two velocities
         envs = TransformObservation(envs, lambda observations: observations * [1, 0, 1, 0])
     return TransformAction(envs, lambda actions: actions + choices.start)
@@ -132,6 +134,57 @@ class Agent(nn.Module):
         features, state = self.memory(x, state, starts)
         values = self.critic(features).squeeze(-1)  # [T, B]
         return Categorical(logits=self.actor(features)), values, state
+
+
+CELLS = 14  # a picture is shrunk to CELLS x CELLS
+
+
+def shrink(pictures: Tensor) -> Tensor:
+    """From [B, height, width, channels] to [B, channels * CELLS * CELLS]."""
+    planes = pictures.movedim(-1, 1).float()
+    small = nn.functional.interpolate(planes, (CELLS, CELLS), mode="bilinear", antialias=True)
+    return small.flatten(1)
+
+
+def whitening_matrix(covariance: Tensor, floor: float = 0.5) -> Tensor:  # [F, F] to [F, F]
+    variances, directions = torch.linalg.eigh(covariance)  # each column is one direction
+    return directions / (variances + floor**2).sqrt() @ directions.T
+
+
+class Whitener(nn.Module):
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("matrix", torch.zeros(size, size))
+        self.sums, self.products = self.mean.double(), self.matrix.double()
+        self.count, self.due = 0, 3000.0  # pictures seen, and when to measure next
+
+    def update(self, pictures: Tensor) -> None:  # [B, height, width, channels]
+        cells = shrink(pictures).double()
+        self.count += len(cells)
+        self.sums += cells.sum(0)
+        self.products.addmm_(cells.T, cells)
+        if self.count >= self.due:
+            mean = self.sums / self.count
+            self.mean.copy_(mean)
+            self.matrix.copy_(whitening_matrix(self.products / self.count - mean.outer(mean)))
+            self.due = 1.05 * self.count
+
+    def forward(self, pictures: Tensor) -> Tensor:  # [B, height, width, channels] to [B, size]
+        return ((shrink(pictures) - self.mean) @ self.matrix).asinh()
+
+
+def pixel_agent(envs: gym.vector.VectorEnv) -> Agent:
+    n_actions = gym.spaces.flatdim(envs.single_action_space)
+    size = envs.reset(seed=0)[0].shape[-1] * CELLS**2
+    agent, whitener = Agent(size, n_actions), Whitener(size)
+    while not whitener.matrix.any():  # play at random until it has measured once
+        whitener.update(step_envs(envs, torch.randint(n_actions, (N_ENVS,)))[0])
+    agent.add_module("normalizer", whitener)
+    return agent
 
 
 class Collector:
@@ -243,7 +296,8 @@ def train(env_id: str | None, steps: int, seed: int) -> tuple[float, Agent, dict
     torch.manual_seed(seed)
     envs = make_envs(env_id)
     spaces = envs.single_observation_space, envs.single_action_space
-    agent = Agent(*map(gym.spaces.flatdim, spaces))
+    is_picture = len(spaces[0].shape) == 3
+    agent = pixel_agent(envs) if is_picture else Agent(*map(gym.spaces.flatdim, spaces))
     optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5)
     collector = Collector(envs, seed * N_ENVS)
     curve: dict[str, list] = {"step": [], "return": []}

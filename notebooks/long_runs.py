@@ -1,0 +1,173 @@
+"""The long runs of chapters 11 and 12: your programs, with the changes that those chapters show.
+
+    python long_runs.py pong ppo --seed 0
+
+Each run adds a row to OUT/TASK/AGENT.csv, and `rnnrl plot OUT/TASK` draws them. A seed that is
+there already is skipped, so a series that was interrupted goes on with the same command.
+"""
+
+import argparse
+import re
+import time
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+import torch
+from editing import edit
+
+from rnnrl_lessons import studies
+
+HERE = Path(__file__).parent
+
+# For all three programs
+
+FASTER = """
+- outputs, (h, c) = masked_loop(self.lstm, inputs, (h, c), starts)
++ outputs, (h, c) = unroll(self.lstm, inputs, (h, c), starts)
+
+  from torch import Tensor, nn
++ from rnnrl_lessons import unroll
+
+- optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5)
++ optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5, fused=True)
+
+- scores = [evaluate(agent, envs, 10**6 + N_ENVS * i) for i in range(4)]
++ scores = [evaluate(agent, envs, 10**6)]
+"""
+NO_MEMORY = """
+- outputs, (h, c) = unroll(self.lstm, inputs, (h, c), starts)
++ alone = inputs.flatten(0, 1)[None]  # [1, T * B, F]: every step begins from a zero state
++ outputs = self.lstm(alone)[0].view(*starts.shape, -1)
+"""
+ENCODER = """
+- self.lstm = nn.LSTM(input_size, HIDDEN_SIZE)
++ layers = nn.Linear(input_size, HIDDEN_SIZE), nn.LayerNorm(HIDDEN_SIZE), nn.ReLU()
++ self.encoder, input_size = nn.Sequential(*layers), HIDDEN_SIZE
++ self.lstm = nn.LSTM(input_size, HIDDEN_SIZE)
+
++ inputs = self.encoder(inputs)  # [T, B, H]
+  h, c = state[None].chunk(2, dim=-1)
+
+- size = observation_size + n_actions + HIDDEN_SIZE
++ size = 2 * HIDDEN_SIZE
+"""
+
+# For ppo.py
+
+WIDER_HEADS = """
+- self.actor = nn.Sequential(nn.Linear(size, 64), nn.Tanh(), nn.Linear(64, n_actions))
+- self.critic = nn.Sequential(nn.Linear(size, 64), nn.Tanh(), nn.Linear(64, 1))
++ self.actor = nn.Sequential(nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, n_actions))
++ self.critic = nn.Sequential(nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, 1))
+"""
+STANDARD_ADVANTAGES = """
+- return {**rollout, "advantages": advantages, "returns": advantages + values}
++ standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
++ return {**rollout, "advantages": standardised, "returns": advantages + values}
+"""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A program, the changes to it, and what it trains on for how long."""
+
+    file: str
+    env: Any
+    steps: int
+    diffs: tuple[str, ...]
+    constants: dict[str, Any] = field(default_factory=dict)
+
+    def program(self) -> ModuleType:
+        path = HERE / "programs" / self.file
+        return edit(path, FASTER, *self.diffs, **self.constants)
+
+    def without_memory(self) -> "Experiment":
+        return replace(self, diffs=(*self.diffs, NO_MEMORY))
+
+
+def stacked_pong() -> gym.Env:
+    """The last four frames, as the four channels of one picture."""
+    env = gym.wrappers.FrameStackObservation(gym.make("rnnrl/FlickeringPong-v0"), 4)
+    space = gym.spaces.Box(0, 255, (42, 40, 4), "uint8")
+    return gym.wrappers.TransformObservation(env, lambda x: x[..., 0].transpose(1, 2, 0), space)
+
+
+PIXEL_DIFFS = (WIDER_HEADS, STANDARD_ADVANTAGES)
+PIXELS = {"REWARD_SCALE": 1, "VALUE_WEIGHT": 2, "GAE_LAMBDA": 0.9}
+MAZE = Experiment(
+    "ppo.py",
+    "rnnrl/MemoryS9-v0",
+    250_000,
+    PIXEL_DIFFS,
+    PIXELS
+    | {"CELLS": 12, "HIDDEN_SIZE": 64, "ROLLOUT_LENGTH": 64, "LEARNING_RATE": 2e-3}
+    | {"GAMMA": 0.995, "ENTROPY_WEIGHT": 0.03},
+)
+PONG = Experiment(
+    "ppo.py",
+    "rnnrl/FlickeringPong-v0",
+    2_000_000,
+    (*PIXEL_DIFFS, ENCODER),
+    PIXELS
+    | {"N_ENVS": 32, "ROLLOUT_LENGTH": 48, "EPOCHS": 3, "HIDDEN_SIZE": 128, "LEARNING_RATE": 1.5e-3}
+    | {"GAMMA": 0.98, "GAE_LAMBDA": 0.75, "CLIP_RANGE": 0.15},
+)
+STACKED = gym.envs.registration.EnvSpec("StackedPong", stacked_pong)
+
+EXPERIMENTS = {
+    "maze": {"ppo": MAZE, "ppo-no-memory": MAZE.without_memory()},
+    "pong": {
+        "ppo": PONG,
+        "ppo-no-memory": PONG.without_memory(),
+        "ppo-stack": replace(PONG.without_memory(), env=STACKED),
+    },
+}
+
+
+def run(task: str, name: str, seed: int, out: Path, steps: int | None = None) -> None:
+    """Train one seed, and record its curve, its final score and its cost. Keep its weights."""
+    experiment, curve = EXPERIMENTS[task][name], {}
+    program, steps, began = experiment.program(), steps or experiment.steps, time.process_time()
+
+    def note(line: str, **options: Any) -> None:  # in place of the program's `print`
+        print(line, **options)
+        if progress := re.fullmatch(r"step (\d+): recent return (-?[\d.]+)", line):
+            curve[int(progress[1])] = float(progress[2])
+
+    vars(program)["print"] = note
+    score, agent, _ = program.train(experiment.env, steps, seed)
+    measures = {"return": score, "steps": steps, "CPU minutes": (time.process_time() - began) / 60}
+    versions = ", ".join(f"{each} {version(each)}" for each in ("torch", "gymnasium"))
+    what = f"{experiment.file} with {experiment.constants}; {versions}"
+    studies.record(name, out / task, seed, measures, what, curve)
+    weights = {key: values.half() for key, values in agent.state_dict().items()}
+    torch.save(weights, out / task / f"{name}-{seed}.pt")
+    print(f"mean return: {score:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("task", choices=EXPERIMENTS)
+    parser.add_argument("agent", help="Such as ppo, or ppo-no-memory.")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="One or more.")
+    parser.add_argument("--steps", type=int, help="Default: as many as the book's runs took.")
+    parser.add_argument("--out", type=Path, default=Path("runs"), help="Default: runs.")
+    args = parser.parse_args()
+    if args.agent not in EXPERIMENTS[args.task]:
+        parser.error(f"{args.task} has the agents {', '.join(EXPERIMENTS[args.task])}.")
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # numbers below 1e-38 become 0; a CPU is slow with them
+    for seed in args.seed:
+        if seed in (row["seed"] for row in studies.store.read(args.agent, args.out / args.task)):
+            print(f"Seed {seed} is in {args.out / args.task} already.")
+        else:
+            run(args.task, args.agent, seed, args.out, args.steps)
+
+
+if __name__ == "__main__":
+    main()
