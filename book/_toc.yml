@@ -26,20 +26,16 @@ parts:
   - caption: Your own work
     numbered: 1
     chapters:
-      - file: notebooks/09_which_memory
-      - file: notebooks/10_debugging
-      - file: notebooks/11_your_own_task
+      - file: notebooks/09_debugging
+      - file: notebooks/10_your_own_task
   - caption: Going further
     numbered: 1
     chapters:
-      - file: notebooks/12_long_memory
-      - file: notebooks/13_beliefs
-      - file: notebooks/14_critics_and_credit
-      - file: notebooks/15_one_recipe
-  - caption: Control and robotics
-    numbered: 1
-    chapters:
-      - file: notebooks/16_simulators_and_teachers
+      - file: notebooks/13_long_memory
+      - file: notebooks/14_which_memory
+      - file: notebooks/15_beliefs
+      - file: notebooks/16_critics_and_credit
+      - file: notebooks/17_simulators_and_teachers
   - caption: The end
     chapters:
       - file: next

@@ -79,7 +79,7 @@ def tuned(algorithm: str, task: str, **settings: Any) -> dict[str, Any]:
 
 
 def recipe(**settings: Any) -> dict[str, Any]:
-    """PPO's settings for a task of which nothing is known. Chapter 15 explains them.
+    """PPO's settings for a task of which nothing is known. Chapter OLD15 explains them.
 
     They serve facts, streams, counting, control and pixels, given 300,000 steps or more. They
     assume that a reward follows its action within some 25 steps. If it may not, raise `gamma` and
@@ -114,7 +114,7 @@ def recipe(**settings: Any) -> dict[str, Any]:
 
 
 def long_memory(steps: int, memory: str = "lstm", **settings: Any) -> dict[str, Any]:
-    """PPO's settings for a task that may need to look `steps` steps back. Chapter 12 derives them.
+    """PPO's settings for a task that may need to look `steps` steps back. Chapter 13 derives them.
 
     They assume that a reward follows its action within a few steps. If it may not, raise `gamma`
     and `gae_lambda`.

@@ -78,7 +78,7 @@ def test_a_student_copy_has_working_links_and_gives_nothing_away(tmp_path):
 def test_every_command_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    cells = nbformat.read(ROOT / "notebooks" / "11_your_own_task.ipynb", as_version=4).cells
+    cells = nbformat.read(ROOT / "notebooks" / "10_your_own_task.ipynb", as_version=4).cells
     (room,) = (cell.source for cell in cells if "class Thermostat" in cell.source)
     Path("thermostat.py").write_text(
         f"import gymnasium as gym, numpy as np\n{room.split('check_env')[0]}"

@@ -1,4 +1,4 @@
-"""`notebooks/editing.py`, and the programs that chapter 11's diffs make with it."""
+"""`notebooks/editing.py`, and the programs that chapter 10's diffs make with it."""
 
 import ast
 import runpy
@@ -76,7 +76,7 @@ def test_a_whole_function_is_shown_with_its_changes_marked(program, monkeypatch)
 
 @pytest.mark.parametrize("name", ["GRU", "GAUSSIAN", "SHORT_SEQUENCES", "SAME_STEP", "SAVING"])
 def test_a_changed_program_runs_by_itself(name, tmp_path):
-    cells = nbformat.read(NOTEBOOKS / "11_your_own_task.ipynb", as_version=4).cells
+    cells = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4).cells
     (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith(f"{name} = "))
     program = edit(NOTEBOOKS / "programs" / "ppo.py", ast.literal_eval(diff))
     (tmp_path / "mine.py").write_text(program.source, encoding="utf-8")
@@ -94,7 +94,7 @@ def test_the_encoder_of_the_image_diff_sees_the_picture_as_it_was_taken():
         def observe(self):
             return picture
 
-    cells = nbformat.read(NOTEBOOKS / "11_your_own_task.ipynb", as_version=4).cells
+    cells = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4).cells
     (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith("IMAGES = "))
     diff, task = ast.literal_eval(diff), gym.envs.registration.EnvSpec("Still", Still)
     with pytest.raises(SystemExit, match="shape PICTURE"):

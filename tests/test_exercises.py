@@ -118,7 +118,7 @@ def test_a_lab_judges_the_run_and_not_the_guess(prediction, experiment, status, 
 
 def test_no_repr_gives_an_answer_away():
     assert "144" not in repr(exercises.for_chapter(0).weight_count.check)
-    assert "any()" not in repr(exercises.for_chapter(10))
+    assert "any()" not in repr(exercises.for_chapter(9))
 
 
 def test_feedback_says_what_it_shows_and_where(capsys):

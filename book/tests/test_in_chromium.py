@@ -229,7 +229,7 @@ def test_each_study_has_its_own_alt_text(page, site):
 
 
 def test_added_lines_stand_out_and_only_claims_get_ticks(page, site):
-    for chapter in ("04_recurrent_ppo", "11_your_own_task"):
+    for chapter in ("04_recurrent_ppo", "10_your_own_task"):
         page.goto(f"{site}notebooks/{chapter}.html")
         expect(page.locator(".gi").last).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
         assert not page.locator(".holds", has_text="False").count()

@@ -1,32 +1,59 @@
 """The answers to chapter 9's exercises, and typical mistakes."""
 
+from functools import partial
+
+import torch
+
 from rnnrl_lessons.exercises import Exercise, Lab
 
-overfitting = Exercise(
-    100,
-    mistakes={
-        "On new steps it would be no better than that. But these are the fitted ones.": 0.0,
-        "Each weight can fit one step exactly, and there are as many weights as steps.": 50,
+
+def normalized(values, mask, correction=0):
+    real = values[mask]
+    variance = (real - real.mean()).square().sum() / (len(real) - correction)
+    return torch.where(mask, (values - real.mean()) / (variance.sqrt() + 1e-8), 0)
+
+
+values = torch.tensor([[4.0, 1.0], [6.0, 9.0], [2.0, 9.0]])
+three = torch.tensor([[True, False], [True, False], [True, False]])
+
+normalising = Exercise(
+    normalized,
+    [
+        (values, three),
+        (values, values < 5),
+        (values, values == 6),
+        (values.where(three, torch.nan), three),
+    ],
+    {
+        "torch's std divides by n - 1, which for one step gives NaN. Divide by n.": partial(
+            normalized, correction=1
+        ),
+        "The padding is in the mean and the deviation.": lambda v, m: normalized(v, m | True).where(
+            m, 0
+        ),
     },
 )
 
 lab = Lab(
-    0.9,
+    0.8,
     1,
-    "That is a guess. Remove the two lines that hide the last action.",
+    "One probe still fails. Add your diff to `repairs`.",
     {
-        "It chooses its first action by the cue, and reads it back.": "",
-        "The normaliser remembers the cue.": "That holds only a mean over all episodes.",
-        "The cue still shows at the turn.": "Then it would not have needed the last action.",
+        "The state was never cleared.": "Then the ratio test would have passed.",
+        "The state was cleared one step late.": "Then Memory would have failed.",
+        "One environment's start cleared the states of all.": "",
     },
+    bug="""
+- h = torch.where(start[:, None], 0, h)
+- c = torch.where(start[:, None], 0, c)
++ if start.any():
++     h, c = torch.zeros_like(h), torch.zeros_like(c)
+""",
 )
-outgrowing = Exercise(
-    lambda F, H: next(k for k in range(999) if 64 * F * k > 4 * H * (F + H) + 64 * H),
-    [(4, 32), (100, 32), (3, 16)],
-    {
-        "The head also has weights for the LSTM's output.": lambda F, H: (
-            H * (F + H) // (16 * F) + 1
-        ),
-        "An LSTM has four layers inside.": lambda F, H: H * (F + H + 64) // (64 * F) + 1,
+truncated_share = Exercise(
+    0.25,
+    mistakes={
+        "That is the share of steps that go on.": 0.75,
+        "The value is half the true one, but that needs fewer truncations than half.": 0.5,
     },
 )

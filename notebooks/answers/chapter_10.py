@@ -1,59 +1,31 @@
 """The answers to chapter 10's exercises, and typical mistakes."""
 
-from functools import partial
-
-import torch
-
 from rnnrl_lessons.exercises import Exercise, Lab
 
-
-def normalized(values, mask, correction=0):
-    real = values[mask]
-    variance = (real - real.mean()).square().sum() / (len(real) - correction)
-    return torch.where(mask, (values - real.mean()) / (variance.sqrt() + 1e-8), 0)
-
-
-values = torch.tensor([[4.0, 1.0], [6.0, 9.0], [2.0, 9.0]])
-three = torch.tensor([[True, False], [True, False], [True, False]])
-
-normalising = Exercise(
-    normalized,
-    [
-        (values, three),
-        (values, values < 5),
-        (values, values == 6),
-        (values.where(three, torch.nan), three),
-    ],
-    {
-        "torch's std divides by n - 1, which for one step gives NaN. Divide by n.": partial(
-            normalized, correction=1
-        ),
-        "The padding is in the mean and the deviation.": lambda v, m: normalized(v, m | True).where(
-            m, 0
-        ),
+state_size = Exercise(
+    2 * 2 * 64 + 3 + 1,
+    mistakes={
+        "That leaves out the last action and the flag.": 256,
+        "That leaves out the flag.": 259,
+        "An LSTM's layer has both h and c.": 132,
+        "The critic stays behind, and so does its state.": 516,
     },
 )
 
 lab = Lab(
-    0.8,
-    1,
-    "One probe still fails. Add your diff to `repairs`.",
+    -60,
+    -26,
+    "It still plays well. Replace agent.normalizer before you evaluate.",
     {
-        "The state was never cleared.": "Then the ratio test would have passed.",
-        "The state was cleared one step late.": "Then Memory would have failed.",
-        "One environment's start cleared the states of all.": "",
+        "The hidden state was lost too.": "That begins each episode as zeros anyway.",
+        "All temperatures now give the network the same input.": "",
+        "The inputs are a little shifted.": "Work out the input for 16 and for 24.",
     },
-    bug="""
-- h = torch.where(start[:, None], 0, h)
-- c = torch.where(start[:, None], 0, c)
-+ if start.any():
-+     h, c = torch.zeros_like(h), torch.zeros_like(c)
-""",
 )
-truncated_share = Exercise(
-    0.25,
+clipped_ratio = Exercise(
+    3.0,
     mistakes={
-        "That is the share of steps that go on.": 0.75,
-        "The value is half the true one, but that needs fewer truncations than half.": 0.5,
+        "The ratio is today's probability of the stored action, over the stored one.": -3.0,
+        "The squares are halved.": 6.0,
     },
 )

@@ -2,44 +2,37 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
+
+a1, b1, a2, b2 = torch.randint(2, 9, (4, 5)).float()
+b1[4] = torch.nan
 
 
-def rescaled(weights):
-    return weights / weights.sum()
-
-
-filtering = Exercise(
-    lambda belief, moves, seen: rescaled(seen * (belief @ moves)),
-    [(rescaled(torch.rand(n)), torch.rand(n, n).mul(4).softmax(1), torch.rand(n)) for n in (2, 3)],
-    {
-        "A belief sums to 1.": lambda b, moves, seen: seen * (b @ moves),
-        "The observation comes from the new state, so predict first.": lambda b, moves, seen: (
-            rescaled((seen * b) @ moves)
-        ),
-        "The rows of transition are the old states.": lambda b, moves, seen: rescaled(
-            seen * (moves @ b)
-        ),
-    },
-)
-episodes_needed = Exercise(
-    6400,
+aliasing = Exercise(
+    96,
     mistakes={
-        "The error falls only with the square root of the count.": 80,
-        "Square the whole ratio, 8 / 0.1.": 640,
+        "After 48 steps, every second unit has made only half a turn more than whole ones.": 48,
+        "Only the fastest units come round so soon. Take the slowest.": 2,
     },
 )
 
-firsts = torch.tensor([1, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 1]).bool()
-trial_starts = Exercise(
-    lambda starts, n: starts & ((starts.cumsum(0) - 1) % n == 0),
-    [(firsts, n) for n in (2, 3)],
+lab = Lab(
+    0.2,
+    0.8,
+    "It still remembers. Is the slowest time scale 2?",
     {
-        "That clears at every step of a trial's first episode.": lambda starts, n: (
-            (starts.cumsum(0) - 1) % n == 0
-        ),
-        "That is each trial's last episode.": lambda starts, n: (
-            starts & (starts.cumsum(0) % n == 0)
+        "The gradient that could raise the biases has vanished too.": "",
+        "An LSTM cannot hold a cue for 30 steps.": "The same LSTM did, from other biases.",
+        "The rollout is too short.": "Its 32 rows hold the whole episode.",
+    },
+)
+settling = Exercise(
+    lambda r: sum(r ** (2 * k) for k in range(2000)) ** 0.5,
+    [(0.6,), (0.97,)],
+    {
+        "That is the variance.": lambda r: 1 / (1 - r**2),
+        "That is for an input that never changes. Random ones partly cancel.": lambda r: (
+            1 / (1 - r)
         ),
     },
 )

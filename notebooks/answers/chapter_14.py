@@ -1,32 +1,32 @@
 """The answers to chapter 14's exercises, and typical mistakes."""
 
-import torch
+from rnnrl_lessons.exercises import Exercise, Lab
 
-from rnnrl_lessons.exercises import Exercise
-
-reach = Exercise(
-    38,
+overfitting = Exercise(
+    100,
     mistakes={
-        "That is for λ alone. The discount counts too.": 45,
-        "That is for γ alone.": 230,
-        "There the weight is still 0.103.": 37,
-    },
-)
-perfect = Exercise(
-    lambda inputs, returns: torch.stack([returns[inputs == each].mean() for each in inputs]),
-    [(torch.tensor([4, 0, 4, 7, 0, 4]), torch.tensor([1.0, -3, 2, 5, 0, 9]))],
-    {
-        "It cannot tell apart steps that have the same input.": lambda inputs, returns: returns,
-        "It can tell different inputs apart.": lambda inputs, returns: returns.mean().expand(6),
+        "On new steps it would be no better than that. But these are the fitted ones.": 0.0,
+        "Each weight can fit one step exactly, and there are as many weights as steps.": 50,
     },
 )
 
-
-forgetful_gain = Exercise(
-    lambda lam, cost: 0.5 * (1 - lam) + 0.5 * lam**2 - cost,
-    [(0.2, 0.1), (0.5, 0.3), (1.0, 0.1)],
+lab = Lab(
+    0.9,
+    1,
+    "That is a guess. Remove the two lines that hide the last action.",
     {
-        "That is V(s). V(o) sees the hint on step 1.": lambda lam, cost: lam**2 / 2 - cost,
-        "That is V(h). V(o) has forgotten the hint by step 2.": lambda lam, cost: 0.5 - cost,
+        "It chooses its first action by the cue, and reads it back.": "",
+        "The normaliser remembers the cue.": "That holds only a mean over all episodes.",
+        "The cue still shows at the turn.": "Then it would not have needed the last action.",
+    },
+)
+outgrowing = Exercise(
+    lambda F, H: next(k for k in range(999) if 64 * F * k > 4 * H * (F + H) + 64 * H),
+    [(4, 32), (100, 32), (3, 16)],
+    {
+        "The head also has weights for the LSTM's output.": lambda F, H: (
+            H * (F + H) // (16 * F) + 1
+        ),
+        "An LSTM has four layers inside.": lambda F, H: H * (F + H + 64) // (64 * F) + 1,
     },
 )

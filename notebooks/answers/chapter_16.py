@@ -3,40 +3,30 @@
 import torch
 
 from rnnrl_lessons.exercises import Exercise
-from rnnrl_lessons.sequences import masked_mean
 
-logged = torch.tensor([0.3, -0.7, 0.2, 0.9, -0.4, 0.6])
-firsts = torch.tensor([1, 0, 0, 1, 1, 0]).bool()
-last_actions = Exercise(
-    lambda actions, starts: actions.roll(1).masked_fill(starts, 0),
-    [(logged, firsts)],
-    {
-        "An episode begins with the last action of the one before.": lambda a, s: a.roll(1),
-        "That is each step's own action, which is its label.": lambda a, s: a.masked_fill(s, 0),
-        "That is the next action.": lambda a, s: a.roll(-1).masked_fill(s, 0),
-    },
-)
-
-
-def errors(labels):
-    return labels.diff(dim=0, prepend=torch.zeros_like(labels[:1])).square()
-
-
-real = torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]).bool().T
-padded = torch.tensor([[0.8, 0.5, -0.1, 0.2], [-0.6, -0.2, 7.0, -3.0]]).T
-copycat = Exercise(
-    lambda labels, mask: masked_mean(errors(labels), mask),
-    [(padded, real)],
-    {
-        "That counts the padding.": lambda y, m: errors(y).mean(),
-        "Divide by the number of real steps.": lambda y, m: (errors(y) * m).mean(),
-        "The first step counts too.": lambda y, m: masked_mean(errors(y)[1:], m[1:]),
-    },
-)
-column = Exercise(
-    10,
+reach = Exercise(
+    38,
     mistakes={
-        "That lays them out agent after agent. The adapter goes game after game.": 8,
-        "Count from 0, so three games come before game 3.": 7,
+        "That is for λ alone. The discount counts too.": 45,
+        "That is for γ alone.": 230,
+        "There the weight is still 0.103.": 37,
+    },
+)
+perfect = Exercise(
+    lambda inputs, returns: torch.stack([returns[inputs == each].mean() for each in inputs]),
+    [(torch.tensor([4, 0, 4, 7, 0, 4]), torch.tensor([1.0, -3, 2, 5, 0, 9]))],
+    {
+        "It cannot tell apart steps that have the same input.": lambda inputs, returns: returns,
+        "It can tell different inputs apart.": lambda inputs, returns: returns.mean().expand(6),
+    },
+)
+
+
+forgetful_gain = Exercise(
+    lambda lam, cost: 0.5 * (1 - lam) + 0.5 * lam**2 - cost,
+    [(0.2, 0.1), (0.5, 0.3), (1.0, 0.1)],
+    {
+        "That is V(s). V(o) sees the hint on step 1.": lambda lam, cost: lam**2 / 2 - cost,
+        "That is V(h). V(o) has forgotten the hint by step 2.": lambda lam, cost: 0.5 - cost,
     },
 )
