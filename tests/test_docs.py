@@ -7,12 +7,14 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import nbformat
 import pytest
 import torch
 
+import rnnrl_lessons as rl
 from rnnrl_lessons.checks import sections
 from rnnrl_lessons.cli import flags, main
 from rnnrl_lessons.studies import STUDIES
@@ -71,18 +73,52 @@ def test_a_student_copy_has_working_links_and_gives_nothing_away(tmp_path):
         assert not any(cell.get("outputs") for cell in copy.cells)
 
 
+@pytest.fixture
+def beside_the_thermostat(tmp_path, monkeypatch):
+    """Work in a folder that holds chapter 10's task as `thermostat.py`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    cells = nbformat.read(ROOT / "notebooks" / "10_your_own_task.ipynb", as_version=4).cells
+    (room,) = (cell.source for cell in cells if cell.source.startswith("class Thermostat"))
+    Path("thermostat.py").write_text(
+        f"import gymnasium as gym, numpy as np\n{room.split('check_env')[0]}"
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_tour_of_the_library_does_what_it_says(beside_the_thermostat, tmp_path):
+    sys.path.insert(0, str(tmp_path))
+    exec("\n".join(blocks("book/library.md", "python")), names := {"__name__": "tour"})
+    tour = SimpleNamespace(**names)
+
+    def score(agent, env=tour.Thermostat, episodes=200):
+        return rl.evaluate(agent, env, episodes).mean()
+
+    assert score(tour.longer.agent) > -15 >= score(tour.first.agent)
+    assert score(tour.best) == score(rl.load("runs/library/best.pt"))
+
+    def three_seeds(**settings):
+        runs = (rl.train("ppo", tour.Draughty, 3000, seed, **settings) for seed in range(3))
+        return sum(score(run.agent, tour.Draughty) for run in runs) / 3
+
+    assert three_seeds(init=tour.best, learning_rate=0.003) > -26 >= three_seeds(**tour.SETTINGS)
+
+    score(tour.masked.agent, tour.Locking)  # a locked action would raise, as it does here:
+    with pytest.raises(RuntimeError, match="locked"):
+        rl.train("ppo", tour.Locking, 3000, **tour.SETTINGS)
+
+    assert [each.shape for each in tour.session.get_inputs()] == [["batch", 1], ["batch", 68]]
+    assert score(tour.Fleet(), tour.rooms, 32) == score(tour.best, tour.rooms, 32)
+
+    plain = rl.train("ppo", tour.probe, 4000, **tour.SETTINGS | tour.own | {"memory": "none"})
+    assert score(tour.loaded, tour.probe) > 0.9 >= score(plain.agent, tour.probe)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if re.search(r"(?m)^rnnrl \w", prose(p))], ids=lambda p: p.stem
 )
-def test_every_command_runs(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    cells = nbformat.read(ROOT / "notebooks" / "10_your_own_task.ipynb", as_version=4).cells
-    (room,) = (cell.source for cell in cells if "class Thermostat" in cell.source)
-    Path("thermostat.py").write_text(
-        f"import gymnasium as gym, numpy as np\n{room.split('check_env')[0]}"
-    )
+def test_every_command_runs(page, beside_the_thermostat, capsys):
     (grid,) = (code for code in blocks("book/your_environment.md", "python") if "MiniGrid" in code)
     Path("grid.py").write_text(grid)
     lines = re.findall(r"(?m)^rnnrl (\w.*)", prose(page))

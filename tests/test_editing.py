@@ -1,16 +1,15 @@
 """`notebooks/editing.py`, and the programs that chapter 10's diffs make with it."""
 
 import ast
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import gymnasium as gym
 import nbformat
-import numpy as np
 import pytest
-from toys import Clock
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EDITING = runpy.run_path(str(NOTEBOOKS / "editing.py"))
@@ -74,33 +73,30 @@ def test_a_whole_function_is_shown_with_its_changes_marked(program, monkeypatch)
         EDITING["show_code"](changed, "g")
 
 
-@pytest.mark.parametrize("name", ["GRU", "GAUSSIAN", "SHORT_SEQUENCES", "SAME_STEP", "SAVING"])
-def test_a_changed_program_runs_by_itself(name, tmp_path):
+def code_of_chapter_10(beginning):
     cells = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4).cells
-    (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith(f"{name} = "))
-    program = edit(NOTEBOOKS / "programs" / "ppo.py", ast.literal_eval(diff))
+    (source,) = (cell.source for cell in cells if cell.source.startswith(beginning))
+    return ast.parse(source).body[0]
+
+
+@pytest.mark.parametrize("name", ["GRU", "GAUSSIAN", "SAME_STEP"])
+def test_a_changed_program_runs_by_itself(name, tmp_path):
+    diff = ast.literal_eval(code_of_chapter_10(f"{name} = ").value)
+    program = edit(NOTEBOOKS / "programs" / "ppo.py", diff)
     (tmp_path / "mine.py").write_text(program.source, encoding="utf-8")
     task = ["--env", "Pendulum-v1"] if name == "GAUSSIAN" else []
     command = [sys.executable, "mine.py", "--steps", "512", *task]
     assert "mean return" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
-def test_the_encoder_of_the_image_diff_sees_the_picture_as_it_was_taken():
-    picture = np.arange(60, dtype=np.uint8).reshape(5, 4, 3)
-
-    class Still(Clock):
-        observation_space = gym.spaces.Box(0, 255, picture.shape, np.uint8)
-
-        def observe(self):
-            return picture
-
-    cells = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4).cells
-    (diff,) = (c.source.partition("= ")[2] for c in cells if c.source.startswith("IMAGES = "))
-    diff, task = ast.literal_eval(diff), gym.envs.registration.EnvSpec("Still", Still)
-    with pytest.raises(SystemExit, match="shape PICTURE"):
-        edit(NOTEBOOKS / "programs" / "ppo.py", diff).make_envs(task)
-    ppo, seen = edit(NOTEBOOKS / "programs" / "ppo.py", diff, PICTURE=picture.shape), []
-    agent = ppo.Agent(picture.size, 2)
-    agent.encoder.register_forward_pre_hook(lambda _, given: seen.append(given[0][0]))
-    ppo.Collector(ppo.make_envs(task), seed=0).step(agent)
-    np.testing.assert_allclose(seen[0], picture.transpose(2, 0, 1) / 255, atol=1e-6)
+def test_the_program_finds_a_task_that_a_file_beside_it_registers(tmp_path):
+    chapter = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4)
+    prose = "\n".join(cell.source for cell in chapter.cells if cell.cell_type == "markdown")
+    register, command = (re.search(f"(?m)^{x}.*", prose)[0] for x in ("gym.register", "python ppo"))
+    room = ast.unparse(code_of_chapter_10("class Thermostat"))
+    (tmp_path / "thermostat.py").write_text(
+        f"import gymnasium as gym, numpy as np\n{room}\n{register}"
+    )
+    shutil.copy(NOTEBOOKS / "programs" / "ppo.py", tmp_path)
+    words = [sys.executable, *command.split()[1:], "--steps", "512"]
+    assert "mean return: -" in subprocess.check_output(words, cwd=tmp_path, text=True)

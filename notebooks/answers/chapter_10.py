@@ -3,12 +3,11 @@
 from rnnrl_lessons.exercises import Exercise, Lab
 
 state_size = Exercise(
-    2 * 2 * 64 + 3 + 1,
+    2 * 64 + 3,
     mistakes={
-        "That leaves out the last action and the flag.": 256,
-        "That leaves out the flag.": 259,
-        "An LSTM's layer has both h and c.": 132,
-        "The critic stays behind, and so does its state.": 516,
+        "That leaves out the last action.": 128,
+        "The last action is one-hot, with a number for each of the three.": 129,
+        "An LSTM's state has both h and c.": 67,
     },
 )
 

@@ -33,10 +33,11 @@ copycat = Exercise(
         "The first step counts too.": lambda y, m: masked_mean(errors(y)[1:], m[1:]),
     },
 )
-column = Exercise(
-    10,
+best_guess = Exercise(
+    -0.2,
     mistakes={
-        "That lays them out agent after agent. The adapter goes game after game.": 8,
-        "Count from 0, so three games come before game 3.": 7,
+        "That is the label for one of the speeds. The student cannot tell which it has.": -0.5,
+        "That is the label if the cart is rolling home. It may be rolling away.": 0.1,
+        "The teacher pushes towards the middle.": 0.2,
     },
 )
