@@ -82,3 +82,20 @@ def test_the_ppo_studies_make_the_chapters_changes_and_are_all_stored(benchmark_
     script.run(tmp_path, {name: (2, 512, 1, arms) for name, (*_, arms) in studies.items()})
     toys = [store.read(arm, tmp_path / name) for name in studies for arm in studies[name][-1]]
     assert all(0 < row["return"] < 1 for (row,) in toys)
+
+
+def test_the_sick_logs_are_of_the_faults_that_chapter_9_shows(benchmark_named, tmp_path):
+    script = benchmark_named("sick_logs")
+    chapter = nbformat.read(script.NOTEBOOKS / "09_debugging.ipynb", as_version=4)
+    shown = "\n".join(cell.source + "\n" for cell in chapter.cells)
+    diffs = [diff for changes, _ in script.ARMS.values() for diff in changes]
+    assert all(x in shown for x in [*diffs, script.LOGGING, inspect.getsource(script.read_gauges)])
+
+    script.run(tmp_path, seeds=range(1), steps=1024, points=2)
+    for arm in script.ARMS:
+        stored = store.read(arm, script.FOLDER)
+        assert [(row["seed"], row["steps"]) for row in stored] == [
+            (seed, script.STEPS) for seed in script.SEEDS
+        ]
+        for row in [*stored, *store.read(arm, tmp_path)]:
+            assert (row["ratio error 1"] > 1e-4) == (arm == "from zeros"), arm
