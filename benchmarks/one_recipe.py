@@ -26,6 +26,8 @@ from rnnrl_lessons.studies import store
 
 FOLDER = Path(__file__).parent / "results" / "recipe"
 PAGE = Path(__file__).parents[1] / "book" / "results.md"
+SUMMARY = Path(__file__).parents[1] / "notebooks" / "results" / "popgym.csv"  # chapter 14 plots it
+TIE = 0.02  # scores this close count as equal
 EPOCH = 65_536  # steps, as in POPGym's baselines
 SOLVED = 0.995
 LEVELS = ("Easy", "Medium", "Hard")
@@ -152,10 +154,44 @@ def against_the_paper() -> str:
     for task, published in TASKS.items():
         means.append([np.mean(scores[task]), *published, *clock[task]])
         cost = [f"{np.mean(taken[task]) / 1000:.0f}k", f"{np.mean(seconds[task]):.0f}"]
-        rows.append([task, *cost, listed(scores[task]), *(f"{x:z.2f}" for x in means[-1])])
+        numbers = [f"{x:z.2f}" for x in means[-1]]
+        name = task + " (tuned on)" * tuned_on(task)
+        rows.append([name, *cost, listed(scores[task]), *numbers])
     by_seed = listed([np.mean(each) for each in zip(*scores.values())])
     rows.append(["**Mean**", "", "", by_seed, *(f"**{x:z.3f}**" for x in np.mean(means, axis=0))])
     return table("Task|Steps|CPU s|From seed 0|Ours|Their GRU|Their best|Step number only", rows)
+
+
+def tuned_on(task: str) -> bool:
+    return task.endswith("Medium")
+
+
+def tally() -> str:
+    """Wins, ties and losses against the paper, beside the means."""
+    ours = {task: np.mean(scores) for task, scores in column("popgym").items()}
+    by_lead = sorted(TASKS, key=lambda task: ours[task] - TASKS[task][0])
+    groups = {
+        "All": by_lead,
+        "Tuned on: the Medium levels": [task for task in TASKS if tuned_on(task)],
+        "The Easy and Hard levels": [task for task in TASKS if not tuned_on(task)],
+        "All but our four largest wins": by_lead[:-4],
+    }
+    rows = []
+    for label, tasks in groups.items():
+        scores = np.array([[ours[task], *TASKS[task]] for task in tasks])
+        leads = scores[:, :1].T - scores[:, 1:].T
+        counts = [f"{sum(x > TIE)}, {sum(abs(x) <= TIE)}, {sum(x < -TIE)}" for x in leads]
+        rows.append([label, str(len(tasks)), *(f"{x:.3f}" for x in scores.mean(0)), *counts])
+    header = "Tasks|Count|Ours|Their GRU|Their best|Wins, ties, losses: GRU|Wins, ties, losses: best"
+    return table(header, rows)
+
+
+def summary() -> str:
+    """As CSV, for each task: was it tuned on, the paper's two scores, and those of our seeds."""
+    lines = ["task,tuned,gru,best,seed_0,seed_1,seed_2"]
+    for task, scores in column("popgym").items():
+        lines.append(",".join(map(str, [task, int(tuned_on(task)), *TASKS[task], *scores])))
+    return "\n".join(lines) + "\n"
 
 
 def page_with_tables() -> str:
@@ -171,6 +207,7 @@ def page_with_tables() -> str:
     ]
     tables = {
         "keys": table("|".join(["Left out", *TUNING, "Mean", "CPU s"]), by_keys),
+        "tally": tally(),
         "popgym": against_the_paper(),
         "others": table("|".join(["Task", *LEVELS]), by_level),
         "small": table("Task|Greedy return, from seed 0|CPU s", small),
@@ -183,3 +220,4 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help="default: all")
     run(parser.parse_args().parts)
     PAGE.write_text(page_with_tables(), encoding="utf-8")
+    SUMMARY.write_text(summary(), encoding="utf-8")

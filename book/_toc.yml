@@ -28,6 +28,11 @@ parts:
     chapters:
       - file: notebooks/09_debugging
       - file: notebooks/10_your_own_task
+  - caption: Larger tasks
+    numbered: 1
+    chapters:
+      - file: notebooks/11_pixels
+      - file: notebooks/12_locomotion
   - caption: Going further
     numbered: 1
     chapters:
@@ -56,13 +61,17 @@ parts:
       - file: notebooks/programs/ppo
       - file: notebooks/programs/drqn
       - file: notebooks/programs/sac
+  - caption: How to
+    chapters:
+      - file: library
+      - file: several_agents
+      - file: your_code
   - caption: Look it up
     chapters:
       - file: details
       - file: questions
       - file: conventions
       - file: your_environment
-      - file: your_code
       - file: commands
       - file: settings
       - file: results

@@ -3,15 +3,17 @@
 import torch
 
 from rnnrl_lessons.exercises import Exercise
-from rnnrl_lessons.sequences import pad
 
-pieces = [torch.randn(length, 2).round(decimals=1) for length in (2, 4, 1)]
-last_outputs = Exercise(
-    lambda outputs, mask: torch.stack([o[m][-1] for o, m in zip(outputs.unbind(1), mask.T)]),
-    [pad(pieces, junk) for junk in (0, 9)],
+packing = Exercise(
+    lambda lengths: torch.tensor([(lengths > t).sum() for t in range(lengths.max())]),
+    [(torch.tensor([2, 4, 1]),), (torch.tensor([3, 5, 3, 1]),)],
     {
-        "For a short piece, the bottom row is padding.": lambda outputs, mask: outputs[-1],
-        "The last output need not be the largest.": lambda outputs, mask: outputs.amax(0),
+        "A piece of length 2 has no step 2.": lambda lengths: (
+            torch.arange(lengths.max())[:, None] <= lengths
+        ).sum(1),
+        "That has a number for each piece. It needs one for each step.": lambda lengths: (
+            lengths.sort(descending=True).values
+        ),
     },
 )
 a1, b1, a2, b2 = torch.randint(2, 9, (4, 5)).float()

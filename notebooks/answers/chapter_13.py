@@ -1,38 +1,37 @@
 """The answers to chapter 13's exercises, and typical mistakes."""
 
-import torch
+import math
 
 from rnnrl_lessons.exercises import Exercise, Lab
 
-a1, b1, a2, b2 = torch.randint(2, 9, (4, 5)).float()
-b1[4] = torch.nan
-
-
-aliasing = Exercise(
-    96,
-    mistakes={
-        "After 48 steps, every second unit has made only half a turn more than whole ones.": 48,
-        "Only the fastest units come round so soon. Take the slowest.": 2,
+slow_enough = Exercise(
+    lambda gap, left: 1 / (1 - left ** (1 / gap)),
+    [(3, 0.125), (12, 0.7), (40, 0.01)],
+    {
+        "That is the share kept on each step. Turn it into a time scale.": lambda gap, left: (
+            left ** (1 / gap)
+        ),
+        "That is the approximation with e, which is half a step short.": lambda gap, left: (
+            -gap / math.log(left)
+        ),
+    },
+)
+loudness = Exercise(
+    lambda n: min(math.sqrt(n), 10),
+    [(9,), (50,), (400,)],
+    {
+        "Divide by the standard deviation, and not by the variance.": lambda n: min(n, 10),
+        "The program clips its inputs at 10.": lambda n: math.sqrt(n),
     },
 )
 
 lab = Lab(
-    0.2,
     0.8,
-    "It still remembers. Is the slowest time scale 2?",
+    1,
+    "That is little more than a guess. Is the flag 1?",
     {
-        "The gradient that could raise the biases has vanished too.": "",
-        "An LSTM cannot hold a cue for 30 steps.": "The same LSTM did, from other biases.",
-        "The rollout is too short.": "Its 32 rows hold the whole episode.",
-    },
-)
-settling = Exercise(
-    lambda r: sum(r ** (2 * k) for k in range(2000)) ** 0.5,
-    [(0.6,), (0.97,)],
-    {
-        "That is the variance.": lambda r: 1 / (1 - r**2),
-        "That is for an input that never changes. Random ones partly cancel.": lambda r: (
-            1 / (1 - r)
-        ),
+        "The flag lets the gradient go further back.": "It reached the first step in both runs.",
+        "The flag tells the memory which input to write.": "",
+        "The flag shows the agent which way to turn.": "It is the same for both cues.",
     },
 )

@@ -43,3 +43,11 @@ trial_starts = Exercise(
         ),
     },
 )
+
+overfitting = Exercise(
+    100,
+    mistakes={
+        "On new steps it would be no better than that. But these are the fitted ones.": 0.0,
+        "Each weight can fit one step exactly, and there are as many weights as steps.": 50,
+    },
+)
