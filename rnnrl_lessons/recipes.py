@@ -180,7 +180,7 @@ def recipe(kind: str = "memory", algorithm: str = "ppo", **settings: Any) -> dic
 
 
 def long_memory(steps: int, memory: str = "lstm", **settings: Any) -> dict[str, Any]:
-    """PPO's settings for a task that may need to look `steps` steps back. Chapter 12 derives them.
+    """PPO's settings for a task that may need to look `steps` steps back. Chapter 13 derives them.
 
     They assume that a reward follows its action within a few steps. If it may not, raise `gamma`
     and `gae_lambda`.

@@ -1,45 +1,37 @@
 """The answers to chapter 13's exercises, and typical mistakes."""
 
-import torch
+import math
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
-
-def rescaled(weights):
-    return weights / weights.sum()
-
-
-filtering = Exercise(
-    lambda belief, moves, seen: rescaled(seen * (belief @ moves)),
-    [(rescaled(torch.rand(n)), torch.rand(n, n).mul(4).softmax(1), torch.rand(n)) for n in (2, 3)],
+slow_enough = Exercise(
+    lambda gap, left: 1 / (1 - left ** (1 / gap)),
+    [(3, 0.125), (12, 0.7), (40, 0.01)],
     {
-        "A belief sums to 1.": lambda b, moves, seen: seen * (b @ moves),
-        "The observation comes from the new state, so predict first.": lambda b, moves, seen: (
-            rescaled((seen * b) @ moves)
+        "That is the share kept on each step. Turn it into a time scale.": lambda gap, left: (
+            left ** (1 / gap)
         ),
-        "The rows of transition are the old states.": lambda b, moves, seen: rescaled(
-            seen * (moves @ b)
+        "That is the approximation with e, which is half a step short.": lambda gap, left: (
+            -gap / math.log(left)
         ),
     },
 )
-episodes_needed = Exercise(
-    6400,
-    mistakes={
-        "The error falls only with the square root of the count.": 80,
-        "Square the whole ratio, 8 / 0.1.": 640,
+loudness = Exercise(
+    lambda n: min(math.sqrt(n), 10),
+    [(9,), (50,), (400,)],
+    {
+        "Divide by the standard deviation, and not by the variance.": lambda n: min(n, 10),
+        "The program clips its inputs at 10.": lambda n: math.sqrt(n),
     },
 )
 
-firsts = torch.tensor([1, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 1]).bool()
-trial_starts = Exercise(
-    lambda starts, n: starts & ((starts.cumsum(0) - 1) % n == 0),
-    [(firsts, n) for n in (2, 3)],
+lab = Lab(
+    0.8,
+    1,
+    "That is little more than a guess. Is the flag 1?",
     {
-        "That clears at every step of a trial's first episode.": lambda starts, n: (
-            (starts.cumsum(0) - 1) % n == 0
-        ),
-        "That is each trial's last episode.": lambda starts, n: (
-            starts & (starts.cumsum(0) % n == 0)
-        ),
+        "The flag lets the gradient go further back.": "It reached the first step in both runs.",
+        "The flag tells the memory which input to write.": "",
+        "The flag shows the agent which way to turn.": "It is the same for both cues.",
     },
 )

@@ -2,31 +2,64 @@
 
 import torch
 
-from rnnrl_lessons.exercises import Exercise
+from rnnrl_lessons.exercises import Exercise, Lab
 
-reach = Exercise(
-    38,
+aliasing = Exercise(
+    96,
     mistakes={
-        "That is for λ alone. The discount counts too.": 45,
-        "That is for γ alone.": 230,
-        "There the weight is still 0.103.": 37,
+        "After 48 steps, every second unit has made only half a turn more than whole ones.": 48,
+        "Only the fastest units come round so soon. Take the slowest.": 2,
     },
 )
-perfect = Exercise(
-    lambda inputs, returns: torch.stack([returns[inputs == each].mean() for each in inputs]),
-    [(torch.tensor([4, 0, 4, 7, 0, 4]), torch.tensor([1.0, -3, 2, 5, 0, 9]))],
+
+settling = Exercise(
+    lambda r: sum(r ** (2 * k) for k in range(2000)) ** 0.5,
+    [(0.6,), (0.97,)],
     {
-        "It cannot tell apart steps that have the same input.": lambda inputs, returns: returns,
-        "It can tell different inputs apart.": lambda inputs, returns: returns.mean().expand(6),
+        "That is the variance.": lambda r: 1 / (1 - r**2),
+        "That is for an input that never changes. Random ones partly cancel.": lambda r: (
+            1 / (1 - r)
+        ),
     },
 )
 
 
-forgetful_gain = Exercise(
-    lambda lam, cost: 0.5 * (1 - lam) + 0.5 * lam**2 - cost,
-    [(0.2, 0.1), (0.5, 0.3), (1.0, 0.1)],
+def _counts(symbols, starts):
+    rows = [torch.zeros(4)]
+    for symbol, start in zip(symbols, starts):
+        rows.append(rows[-1] * ~start + torch.eye(4)[symbol])
+    return torch.stack(rows[1:])
+
+
+counting = Exercise(
+    _counts,
+    [(torch.tensor([2, 2, 0, 2, 3, 3, 1]), torch.tensor([1, 0, 0, 0, 1, 0, 0]).bool())],
     {
-        "That is V(s). V(o) sees the hint on step 1.": lambda lam, cost: lam**2 / 2 - cost,
-        "That is V(h). V(o) has forgotten the hint by step 2.": lambda lam, cost: 0.5 - cost,
+        "The counts go on into the next episode.": lambda x, starts: torch.eye(4)[x].cumsum(0),
+        "A step's own symbol counts too.": lambda x, starts: _counts(x, starts) - torch.eye(4)[x],
+        "A start clears the sums before its symbol is added, and not after.": lambda x, starts: (
+            _counts(x, starts.roll(1))
+        ),
+    },
+)
+
+lab = Lab(
+    0.9,
+    1,
+    "That is a guess. Is LAST_ACTION true?",
+    {
+        "It chooses its first action by the cue, and reads it back.": "",
+        "The normaliser remembers the cue.": "That holds only a mean over all episodes.",
+        "The cue still shows at the turn.": "Then it would not have needed the last action.",
+    },
+)
+outgrowing = Exercise(
+    lambda F, H: next(k for k in range(999) if 64 * F * k > 4 * H * (F + H) + 64 * H),
+    [(4, 32), (100, 32), (3, 16)],
+    {
+        "The head also has weights for the LSTM's output.": lambda F, H: (
+            H * (F + H) // (16 * F) + 1
+        ),
+        "An LSTM has four layers inside.": lambda F, H: H * (F + H + 64) // (64 * F) + 1,
     },
 )
