@@ -69,6 +69,59 @@ STANDARD_ADVANTAGES = """
 + standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 + return {**rollout, "advantages": standardised, "returns": advantages + values}
 """
+PREDICTION = """
+  self.critic = nn.Sequential(nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, 1))
++ self.predictor = nn.Linear(size, observation_size)
+
+  policy, values, self.state = agent(inputs[None], self.state, self.starts[None])
++ row.update(visible=self.observations.flatten(1).any(1))
+
+- policy, values, _ = agent(batch["inputs"], batch["state"][0], batch["starts"])
++ features, _ = agent.memory(batch["inputs"], batch["state"][0], batch["starts"])
++ policy, values = Categorical(logits=agent.actor(features)), agent.critic(features).squeeze(-1)
+
+- return losses[batch["acted"]].mean()
++ known = batch["acted"][:-1] & batch["visible"][1:]  # the next picture exists, and is not blank
++ guesses = agent.predictor(features[:-1][known])  # [N, cells]
++ misses = (guesses - batch["inputs"][1:][known][:, : guesses.shape[1]]).square()
++ return losses[batch["acted"]].mean() + PREDICTION_WEIGHT * misses.mean()
+
+  VALUE_WEIGHT = 0.25
++ PREDICTION_WEIGHT = 1.0  # of the error in guessing the next picture
+"""
+CONTINUOUS = """
+- from torch.distributions import Categorical
++ from torch.distributions import Independent, Normal
+
+- if not (is_vector or is_picture) or not isinstance(choices, gym.spaces.Discrete):
+-     needs = "vectors or uint8 pictures [height, width, channels], and Discrete actions"
++ if not (is_vector or is_picture) or not isinstance(choices, gym.spaces.Box):
++     needs = "vectors or uint8 pictures [height, width, channels], and Box actions"
+
+- return TransformAction(envs, lambda actions: actions + choices.start)
++ return TransformAction(envs, lambda actions: actions.clip(choices.low, choices.high))
+
+  self.normalizer = Normalizer(observation_size)
++ self.log_std = nn.Parameter(torch.full((n_actions,), -0.9))
+
+- ) -> tuple[Categorical, Tensor, Tensor]:
++ ) -> tuple[Independent, Tensor, Tensor]:
+
+- return Categorical(logits=self.actor(features)), values, state
++ return Independent(Normal(self.actor(features), self.log_std.exp()), 1), values, state
+
+- self.last_actions = nn.functional.one_hot(actions, self.last_actions.shape[1])
++ self.last_actions = actions.clamp(-1, 1)
+"""
+
+# For sac.py
+
+LARGER_HEADS = """
+- hidden = [nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU()]
+- return nn.Sequential(*hidden, nn.Linear(64, outputs))
++ first = [nn.Linear(inputs, 128), nn.LayerNorm(128), nn.ReLU()]
++ return nn.Sequential(*first, nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, outputs))
+"""
 
 
 @dataclass(frozen=True)

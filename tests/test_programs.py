@@ -20,7 +20,7 @@ from toys import Clock, Sampled
 import rnnrl_lessons as rl
 
 ROOT = Path(__file__).parents[1]
-LIMITS = {"ppo": 280, "drqn": 330, "sac": 375}
+LIMITS = {"ppo": 345, "drqn": 400, "sac": 385}
 VECTOR = gym.spaces.Box(0, 9, (2,), np.int64)
 ODD_BOX = gym.spaces.Box(np.float32([[2, -0.3]]), np.float32([[7.1, -0.3]]))
 
@@ -67,6 +67,48 @@ def test_runs_alone_on_a_module_in_the_current_folder(name, tmp_path):
     assert name == "sac" or lines[-1] == "mean return: 5.00"
 
 
+def test_finds_a_function_in_the_current_folder(name, imported, tmp_path, monkeypatch):
+    (tmp_path / f"own_{name}.py").write_text(
+        "import gymnasium as gym\ndef make(): return gym.make('CartPole-v1', max_episode_steps=7)"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    sys.path_importer_cache.pop(".", None)
+    find_env = imported(name).find_env
+    assert gym.make(find_env(f"own_{name}:make")).get_wrapper_attr("_max_episode_steps") == 7
+    for given in ("CartPole-v1", f"own_{name}:Mine-v0"):
+        assert find_env(given) == given
+
+
+class Lamp(gym.Env):
+    """One step. The right action says whether a faint spot is lit, whatever the daylight."""
+
+    observation_space = gym.spaces.Box(0, 255, (20, 16, 1), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.lit = self.np_random.integers(2)
+        self.picture = np.full((20, 16, 1), self.np_random.integers(200), np.uint8)
+        self.picture[4:8, 4:8] += np.uint8(6 * self.lit)
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, 10.0 * (action == self.lit), True, False, {}
+
+
+@pytest.mark.parametrize("program", ["ppo", "drqn"])
+def test_finds_a_faint_spot_in_a_picture_only_if_it_whitens(imported, monkeypatch, program):
+    module = imported(program)
+    monkeypatch.setattr(module, "CELLS", 5)
+    score, agent, _ = module.train(spec(Lamp), 3000, seed=0)
+    loaded = module.pixel_agent(envs := module.make_envs(spec(Lamp)))
+    loaded.load_state_dict(agent.state_dict())
+    assert score == module.evaluate(loaded, envs, 5) == 10
+    monkeypatch.setattr(module, "whitening_matrix", lambda c: c.diag().rsqrt().diag())
+    assert module.train(spec(Lamp), 3000, seed=0)[0] < 8
+
+
 def test_takes_odd_spaces(name, imported):
     result = imported(name).train(spec(lambda: Sampled(VECTOR, actions_of(name))), 1100, seed=0)
     assert 3 < result[0] < 8  # episodes last 5 steps on average
@@ -80,7 +122,7 @@ def test_refuses_other_spaces_clearly(name, imported, wrong):
         "actions": (VECTOR, actions_of("ppo" if name == "sac" else "sac")),
         "unbounded": (VECTOR, gym.spaces.Box(-np.inf, 1, (1,))),
     }[wrong]
-    with pytest.raises(SystemExit, match="needs vector observations and .* actions, got"):
+    with pytest.raises(SystemExit, match="needs vector.* and .* actions, got"):
         imported(name).make_envs(spec(lambda: Sampled(seen, actions)))
 
 
@@ -210,7 +252,8 @@ def test_the_feedforward_ppo_differs_only_where_memory_does():
 
     plain, recurrent = definitions("feedforward_ppo.py"), definitions("programs/ppo.py")
     changed = {name for name in plain if plain[name] != recurrent.get(name)}
-    assert changed == {"Agent", "Collector", "collect_rollout", "ppo_loss", "update"}
+    for_memory = {"Agent", "Collector", "collect_rollout", "ppo_loss", "update"}
+    assert changed == for_memory | {"make_envs", "train", "main"}  # those take more kinds of task
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""DRQN with stored states and burn-in, in one file. Chapters 6 and 7 explain every line.
+"""DRQN with stored states and burn-in, in one file. Chapters 6, 7 and 11 explain it.
 
 It expects rewards of about 0.1 to 10 in size. For others, change REWARD_SCALE.
 
@@ -8,6 +8,7 @@ since Gymnasium's NEXT_STEP autoreset spends that step on the reset. `acted` is 
 
 import argparse
 import copy
+import importlib
 import sys
 
 import gymnasium as gym
@@ -37,6 +38,15 @@ Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B,
 
 
 BURN_IN = 4  # K: steps that are replayed before a window, only to refresh its hidden state
+
+
+def find_env(name: str) -> str | gym.envs.registration.EnvSpec:
+    """An id or `module:id` stays as it is. `module:function` becomes a spec that calls it."""
+    sys.path.append(".")  # so that a module in the current folder is found
+    module, _, function = name.rpartition(":")
+    if module and callable(getattr(importlib.import_module(module), function, None)):
+        return gym.envs.registration.EnvSpec(function, entry_point=name)
+    return name
 
 
 def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
@@ -143,7 +153,7 @@ class Agent(nn.Module):
 
 def new_agent(envs: gym.vector.VectorEnv, memory: type = Memory) -> Agent:
     if len(envs.single_observation_space.shape) == 3:
-        return pixel_agent(envs)
+        return pixel_agent(envs, memory)  # chapter 11
     observation_size = gym.spaces.flatdim(envs.single_observation_space)
     agent = Agent(observation_size, gym.spaces.flatdim(envs.single_action_space), memory)
     envs.reset(seed=0)
@@ -193,10 +203,10 @@ class Whitener(nn.Module):
         return ((shrink(pictures) - self.mean) @ self.matrix).asinh()
 
 
-def pixel_agent(envs: gym.vector.VectorEnv) -> Agent:
+def pixel_agent(envs: gym.vector.VectorEnv, *options: type) -> Agent:
     n_actions = gym.spaces.flatdim(envs.single_action_space)
     size = envs.reset(seed=0)[0].shape[-1] * CELLS**2
-    agent, whitener = Agent(size, n_actions), Whitener(size)
+    agent, whitener = Agent(size, n_actions, *options), Whitener(size)
     while not whitener.matrix.any():  # play at random until it has measured once
         whitener.update(step_envs(envs, torch.randint(n_actions, (N_ENVS,)))[0])
     agent.add_module("normalizer", whitener)
@@ -366,11 +376,11 @@ def train(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", help="An id or module:id. Default: CartPole without velocities.")
+    parser.add_argument("--env", help="An id, module:id or module:function. Default: CartPole.")
     parser.add_argument("--steps", type=int, default=100_000, help="Of all environments together.")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    sys.path.append(".")  # so that module:id finds a module in the current folder
+    args.env = args.env and find_env(args.env)
     torch.set_num_threads(1)  # small networks run fastest on one
     print(f"mean return: {train(args.env, args.steps, args.seed)[0]:.2f}")
 

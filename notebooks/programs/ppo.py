@@ -1,4 +1,4 @@
-"""Recurrent PPO in one file. Chapter 4 of the book explains every line.
+"""Recurrent PPO in one file. Chapters 4 and 11 of the book explain every line.
 
 It expects rewards of about 0.1 to 10 in size. For others, change REWARD_SCALE.
 
@@ -7,6 +7,7 @@ since Gymnasium's NEXT_STEP autoreset spends that step on the reset. `acted` is 
 """
 
 import argparse
+import importlib
 import sys
 
 import gymnasium as gym
@@ -66,6 +67,15 @@ def step_envs(envs: gym.vector.VectorEnv, actions: Tensor) -> tuple[Tensor, ...]
     if "r" in info.get("episode", {}):
         scores = np.where(info["_episode"], info["episode"]["r"], np.nan)
     return checked(observations), checked(rewards).float(), *map(torch.tensor, [*endings, scores])
+
+
+def find_env(name: str) -> str | gym.envs.registration.EnvSpec:
+    """An id or `module:id` stays as it is. `module:function` becomes a spec that calls it."""
+    sys.path.append(".")  # so that a module in the current folder is found
+    module, _, function = name.rpartition(":")
+    if module and callable(getattr(importlib.import_module(module), function, None)):
+        return gym.envs.registration.EnvSpec(function, entry_point=name)
+    return name
 
 
 def masked_loop(lstm: nn.LSTM, inputs: Tensor, state: tuple, starts: Tensor) -> tuple:
@@ -177,10 +187,10 @@ class Whitener(nn.Module):
         return ((shrink(pictures) - self.mean) @ self.matrix).asinh()
 
 
-def pixel_agent(envs: gym.vector.VectorEnv) -> Agent:
+def pixel_agent(envs: gym.vector.VectorEnv, *options: type) -> Agent:
     n_actions = gym.spaces.flatdim(envs.single_action_space)
     size = envs.reset(seed=0)[0].shape[-1] * CELLS**2
-    agent, whitener = Agent(size, n_actions), Whitener(size)
+    agent, whitener = Agent(size, n_actions, *options), Whitener(size)
     while not whitener.matrix.any():  # play at random until it has measured once
         whitener.update(step_envs(envs, torch.randint(n_actions, (N_ENVS,)))[0])
     agent.add_module("normalizer", whitener)
@@ -314,11 +324,11 @@ def train(env_id: str | None, steps: int, seed: int) -> tuple[float, Agent, dict
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", help="An id or module:id. Default: CartPole without velocities.")
+    parser.add_argument("--env", help="An id, module:id or module:function. Default: CartPole.")
     parser.add_argument("--steps", type=int, default=150_000, help="Of all environments together.")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    sys.path.append(".")  # so that module:id finds a module in the current folder
+    args.env = args.env and find_env(args.env)
     torch.set_num_threads(1)  # small networks run fastest on one
     print(f"mean return: {train(args.env, args.steps, args.seed)[0]:.2f}")
 

@@ -8,6 +8,7 @@ since Gymnasium's NEXT_STEP autoreset spends that step on the reset. `acted` is 
 
 import argparse
 import copy
+import importlib
 import sys
 
 import gymnasium as gym
@@ -34,6 +35,15 @@ REWARD_SCALE = 0.1  # keeps Q-values small
 LAST_ACTION = True  # whether the last action is an input; if not, zeros take its place
 
 Steps = dict[str, Tensor]  # by name; each [B, ...] for one time step, or [T, B, ...] for many
+
+
+def find_env(name: str) -> str | gym.envs.registration.EnvSpec:
+    """An id or `module:id` stays as it is. `module:function` becomes a spec that calls it."""
+    sys.path.append(".")  # so that a module in the current folder is found
+    module, _, function = name.rpartition(":")
+    if module and callable(getattr(importlib.import_module(module), function, None)):
+        return gym.envs.registration.EnvSpec(function, entry_point=name)
+    return name
 
 
 def checked(values: np.ndarray) -> Tensor:
@@ -355,11 +365,11 @@ def train(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", help="An id or module:id. Default: Pendulum without velocity.")
+    parser.add_argument("--env", help="An id, module:id or module:function. Default: Pendulum.")
     parser.add_argument("--steps", type=int, default=30_000, help="Of all environments together.")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    sys.path.append(".")  # so that module:id finds a module in the current folder
+    args.env = args.env and find_env(args.env)
     torch.set_num_threads(1)  # small networks run fastest on one
     print(f"mean return: {train(args.env, args.steps, args.seed)[0]:.2f}")
 
