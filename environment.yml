@@ -1,4 +1,4 @@
-# conda env create -f environment.yml && conda activate rnnrl-lessons && jupyter lab notebooks
+# conda env create -f environment.yml && conda activate rnnrl-lessons && jupyter lab
 name: rnnrl-lessons
 channels:
   - conda-forge
@@ -24,6 +24,8 @@ dependencies:
   - hypothesis
   - pip
   - pip:
+      - ale-py
+      - minigrid
       - onnx
       - onnxscript
       - onnxruntime

@@ -74,6 +74,7 @@ parts:
       - file: your_environment
       - file: commands
       - file: settings
+      - file: benchmarks
       - file: results
       - file: studies
       - file: speed
