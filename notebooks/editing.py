@@ -11,7 +11,9 @@ import dis
 import html
 import keyword
 import linecache
+import os
 import re
+import sys
 from itertools import count
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -25,7 +27,9 @@ _TOKENS = re.compile(  # each group is named as Pygments' class for it, which th
 
 
 def edit(program: str | Path, *diffs: str, **names: Any) -> ModuleType:
-    """A changed copy of a program, as if it had been imported. It prints no progress.
+    """A changed copy of a program, as if it had been imported.
+
+    In a notebook, its latest line of progress shows until the cell ends. Elsewhere it shows none.
 
     Args:
         names: New values for its constants, such as `GAMMA=0.8`, and anything else that the diffs
@@ -46,7 +50,7 @@ def edit(program: str | Path, *diffs: str, **names: Any) -> ModuleType:
     file = f"{Path(program).stem}, edit {next(_NUMBERS)}"
     linecache.cache[file] = len(source), None, source.splitlines(True), file  # for tracebacks
     module = ModuleType(Path(program).stem)
-    vars(module).update(source=source, original=original, print=lambda *words, **options: None)
+    vars(module).update(source=source, original=original, print=_Printer())
     vars(module).update(names)
     exec(compile(source, file, "exec"), vars(module))
     return module
@@ -103,10 +107,36 @@ def patched(source: str, diff: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+class _Printer:
+    """An edited program's `print`. A cell may train many times, so all share a line of progress."""
+
+    line: Any = None
+
+    def __call__(self, *words: Any, **options: Any) -> None:
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        if not re.match(r"step \d+: ", str(words[0]) if words else ""):
+            print(*words, **options)
+        elif shell and hasattr(shell, "kernel") and "TQDM_DELAY" not in os.environ:
+            from IPython.display import display  # the tests set that variable to have no progress
+
+            text = {"text/plain": f"Training, {words[0]}"}
+            if _Printer.line:
+                _Printer.line.update(text, raw=True)
+            else:
+                _Printer.line = display(text, raw=True, display_id=True)
+                shell.events.register("post_run_cell", _Printer.erase)
+
+    @staticmethod
+    def erase(result: Any) -> None:
+        if _Printer.line:
+            _Printer.line.update({"text/plain": ""}, raw=True)
+        _Printer.line = None
+
+
 def _undefined(source: str) -> set[str]:
     """The global names that a program reads, and never sets."""
     read, written = set(), set()
-    blocks = [top := compile(source, "the edited program", "exec")]
+    blocks = [top := compile(source, "the program, edit 0", "exec")]
     for block in blocks:
         blocks += [each for each in block.co_consts if isinstance(each, CodeType)]
         for step in dis.get_instructions(block):

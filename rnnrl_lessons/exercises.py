@@ -1,6 +1,7 @@
 """Exercises that check themselves, and say what went wrong."""
 
 import inspect
+import linecache
 import runpy
 import textwrap
 import traceback
@@ -207,10 +208,23 @@ def for_chapter(number: int | str) -> SimpleNamespace:
 
 
 def _raised(error: BaseException, attempt: Any) -> Verdict:
-    """Names the deepest line of the reader's own that the error passed through."""
-    file = getattr(getattr(attempt, "__code__", None), "co_filename", None)
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    where = f"\nIt came from line {own[-1].lineno}: {own[-1].line}" if own else ""
+    """Names the deepest line of the reader's own that the error passed through.
+
+    That may be a line of a diff, which runs as a part of the edited program.
+    """
+    file = getattr(getattr(attempt, "__code__", None), "co_filename", "")
+    frames = traceback.extract_tb(error.__traceback__)
+    ran = [(frame.filename, frame.lineno, frame.line) for frame in frames]
+    if isinstance(error, SyntaxError):
+        ran.append((error.filename or "", error.lineno, (error.text or "").strip()))
+    where, cell = "", linecache.getlines(file)
+    for source, number, code in ran:
+        if source == file:
+            where = f"\nIt came from line {number}: {code}"
+        elif code and ", edit " in source:
+            added = (n for n, text in enumerate(cell, 1) if "+ " in text and code in text)
+            place = f"line {own}" if (own := next(added, 0)) else "this line of the program"
+            where = f"\nIt came from {place}: {code}"
     return Verdict("wrong", f"Not yet. Your code raised {type(error).__name__}: {error}{where}")
 
 

@@ -10,7 +10,7 @@ from rnnrl_lessons.figures import diagrams
 from rnnrl_lessons.figures.style import to_png
 
 # A reopened notebook has lost its widgets. This shows a hint in place of JupyterLab's error.
-_HINT = """<p class="sliders-hint">To move the sliders, run this cell.</p><style>
+_HINT = """<p class="sliders-hint">To move the sliders, run all cells.</p><style>
 .jp-OutputArea:has(.widget-hbox) .sliders-hint,
 .jp-OutputArea:has(.sliders-hint) .jp-OutputArea-output.jupyter-widgets:not(:has(*))
 { display: none; }</style>"""

@@ -65,7 +65,7 @@ def show_frames(frames: Mapping[str, Figure], alt: str, first: int = 0) -> None:
         f"{_BUTTON.format(-1, 'Back', '◀')}"
         f'<input type="range" max="{len(pngs) - 1}" value="{first}" aria-label="Frame">'
         f"{_BUTTON.format(1, 'Forward', '▶')}<output></output></p>"
-        "<small>To step through this diagram, run its cell.</small>"
+        "<small>To step through this diagram, choose Run, then Run All Cells.</small>"
         f"<script>{_SCRIPT}</script></div>"
     )
     data = {"text/html": html, "image/png": list(pngs.values())[first], "text/plain": "<figure>"}
