@@ -11,6 +11,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from rnnrl_lessons.exercises import Lab
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 EDITING = runpy.run_path(str(NOTEBOOKS / "editing.py"))
 edit, patched = EDITING["edit"], EDITING["patched"]
@@ -55,6 +57,37 @@ def test_a_change_that_does_not_fit_is_refused(program, diffs, names, words):
         edit(program, *diffs, **names)
 
 
+def test_a_diff_may_print_but_progress_stays_out_of_a_terminal(program, capsys):
+    edit(program, '+ print("step 3: fine", flush=True)\n+ print("x is", x)\n  return x').f(1)
+    assert capsys.readouterr().out == "x is 2\n"
+
+
+LAB = """from editing import edit
+def lab():
+    diff = '''
+- x += a
++ {line}
+'''
+    return edit({program!r}, diff).f(1, {a})
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "a", "blamed"),
+    [
+        ("x += b", 1, "line 5: x += b"),
+        ("x += (", 1, "line 5: x += ("),
+        ("x -= a", "1, 2", "line 7: return edit("),
+    ],
+)
+def test_an_error_in_a_lab_is_blamed_on_the_readers_line(program, monkeypatch, line, a, blamed):
+    monkeypatch.syspath_prepend(NOTEBOOKS)
+    cell = program.with_name("cell.py")
+    cell.write_text(LAB.format(line=line, a=a, program=str(program)))
+    verdict = Lab(0, 1, "", {}).judge(runpy.run_path(str(cell))["lab"], prediction=1)
+    assert f"It came from {blamed}" in verdict.message
+
+
 def test_a_whole_function_is_shown_with_its_changes_marked(program, monkeypatch):
     shown = []
     monkeypatch.setattr("IPython.display.display", lambda data, raw: shown.append(data))
@@ -89,14 +122,12 @@ def test_a_changed_program_runs_by_itself(name, tmp_path):
     assert "mean return" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
-def test_the_program_finds_a_task_that_a_file_beside_it_registers(tmp_path):
+def test_the_program_finds_a_task_in_a_file_beside_it(tmp_path):
     chapter = nbformat.read(NOTEBOOKS / "10_your_own_task.ipynb", as_version=4)
     prose = "\n".join(cell.source for cell in chapter.cells if cell.cell_type == "markdown")
-    register, command = (re.search(f"(?m)^{x}.*", prose)[0] for x in ("gym.register", "python ppo"))
+    command = re.search("(?m)^python ppo.*", prose)[0]
     room = ast.unparse(code_of_chapter_10("class Thermostat"))
-    (tmp_path / "thermostat.py").write_text(
-        f"import gymnasium as gym, numpy as np\n{room}\n{register}"
-    )
+    (tmp_path / "thermostat.py").write_text(f"import gymnasium as gym, numpy as np\n{room}")
     shutil.copy(NOTEBOOKS / "programs" / "ppo.py", tmp_path)
     words = [sys.executable, *command.split()[1:], "--steps", "512"]
     assert "mean return: -" in subprocess.check_output(words, cwd=tmp_path, text=True)
