@@ -165,7 +165,7 @@ def test_exercises_pass_their_solutions_and_fail_the_rest(cells, monkeypatch, re
             assert exercise.judge(careless).status == "wrong", name
     number = request.node.callspec.id[:2]
     assert len(used) >= (3 if number.isdigit() else 1)
-    assert ("lab" in used) == ("04" <= number <= "12")
+    assert ("lab" in used) == ("04" <= number <= "14")
 
 
 def detaching_gru(gru, inputs, h, starts):

@@ -2,10 +2,12 @@
 
 import importlib
 import inspect
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
 import pytest
+import torch
 
 from rnnrl_lessons.studies import store
 
@@ -82,6 +84,34 @@ def test_the_ppo_studies_make_the_chapters_changes_and_are_all_stored(benchmark_
     script.run(tmp_path, {name: (2, 512, 1, arms) for name, (*_, arms) in studies.items()})
     toys = [store.read(arm, tmp_path / name) for name in studies for arm in studies[name][-1]]
     assert all(0 < row["return"] < 1 for (row,) in toys)
+
+
+def test_the_memory_studies_are_all_stored_and_run(benchmark_named, tmp_path):
+    script = benchmark_named("memory_studies")
+    for study, arms in script.STUDIES.items():
+        for name, arm in arms.items():
+            rows = store.read(name, script.FOLDER / study)
+            assert [row["steps"] for row in rows] == [arm.steps] * arm.seeds, name
+
+    toys = {"deaf": script.corridor(3, deaf=True, sequence_length=2)}
+    toys["no mark"] = script.hybrid(script.First, "mark")
+    script.run(tmp_path, {"toys": {k: replace(x, steps=2048, seeds=1) for k, x in toys.items()}})
+    assert all(0 < store.read(name, tmp_path / "toys")[0]["return"] < 1 for name in toys)
+
+
+def test_the_deaf_lstm_writes_no_cue(benchmark_named):
+    def hears(memory):
+        cues = torch.tensor([[[1.0, 0], [-1, 0]]])
+        _, state = memory(cues, torch.zeros(2, memory.state_size), torch.ones(1, 2).bool())
+        return not torch.equal(*state)
+
+    script = benchmark_named("memory_studies")
+    assert hears(script.make_memory("lstm", 2, 8)) and not hears(script.deaf_lstm(63, 2, 8))
+
+
+def test_chapter_14_plots_the_stored_popgym_runs(benchmark_named):
+    script = benchmark_named("one_recipe")
+    assert script.SUMMARY.read_text(encoding="utf-8") == script.summary()
 
 
 def test_the_sick_logs_are_of_the_faults_that_chapter_9_shows(benchmark_named, tmp_path):

@@ -42,7 +42,7 @@ class GatedSums(nn.Module):
 
 
 class Hybrid(Memory):
-    """Gated sums of `hidden_size` units beside an LRU of twice as many. Chapter OLD15 builds it.
+    """Gated sums of `hidden_size` units beside an LRU of twice as many. Chapter 14 explains it.
 
     Both are told where an episode starts. The LRU's angles and decays stay as they began, and it is
     read through a narrow layer, so that it adds little noise to a task that does not need it.
