@@ -40,6 +40,7 @@ TASKS = {
     "corridor": "rnnrl/Corridor-v0",
     "fullcartpole": "CartPole-v1",
     "fullpendulum": "Pendulum-v1",
+    "repeatfirst": "popgym:popgym-RepeatFirstEasy-v0",
     "repeatprevious": "popgym:popgym-RepeatPreviousEasy-v0",
     "positiononly": "popgym:popgym-PositionOnlyCartPoleEasy-v0",
     "minigrid": minigrid_image,
@@ -126,6 +127,16 @@ TABLES = {
         },
         runs=3,
     ),
+    "single-runs": Table(
+        {
+            "ppo-repeatfirst": 200_000,
+            "drqn-repeatfirst": 100_000,
+            "drqn-repeatprevious": 100_000,
+            "drqn-positiononly": 60_000,
+            "drqn-minigrid": 20_000,
+        },
+        runs=1,
+    ),
 }
 
 
@@ -171,7 +182,7 @@ def markdown(table: Table) -> str:
             f"{algorithm.upper()}, {name}{notes.get(variant, '')}",
             f"{np.mean(returns):.{digits}f}",
             ", ".join(f"{value:.{digits}f}" for value in returns),
-            f"{table.seeds(arm)[0]}–{table.seeds(arm)[-1]}",
+            "–".join(map(str, sorted({table.seeds(arm)[0], table.seeds(arm)[-1]}))),
             f"{steps // 1000}k",
             f"{max(seconds):.0f}",
         ]

@@ -2,7 +2,7 @@
 
     python benchmarks/long_memory.py [PATTERN ...]
 
-Runs that are stored in `benchmarks/long_memory` are skipped. Every setting was chosen on seed 100.
+Runs that are stored in `results/long_memory` are skipped. Every setting was chosen on seed 100.
 """
 
 import argparse
