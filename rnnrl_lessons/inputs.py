@@ -54,7 +54,7 @@ class Inputs:
         whiteners: Each with the place of its image in a flattened observation.
         rest: An index of the entries that are not whitened.
         size: The length of the vector.
-        actor_size: How much of it the actor's memory reads.
+        seen_size, actor_size: How much of it is the observation, and how much the actor reads.
         shift, scale: `[observations.size]`. An observation `x` becomes `(x - shift) * scale`,
             clipped to ±10 if `normalize`. One-hot entries are left alone.
     """
@@ -77,8 +77,8 @@ class Inputs:
         self.whiteners = [(at, Whitener(x, cells, axis)) for at, x in observations.images if cells]
         rest = np.delete(np.arange(observations.size), np.r_[*(at for at, _ in self.whiteners), :0])
         self.rest = rest if self.whiteners else slice(None)
-        seen = len(rest) + sum(whitener.size for _, whitener in self.whiteners)
-        self.actor_size = seen + self.last_action_size + int(previous_reward)
+        self.seen_size = len(rest) + sum(whitener.size for _, whitener in self.whiteners)
+        self.actor_size = self.seen_size + self.last_action_size + int(previous_reward)
         self.size = self.actor_size + packer.critic_size + packer.mask_size
         self.moments = Moments(observations.size)
         self.critic_moments = Moments(packer.critic_size)

@@ -77,36 +77,40 @@ _PIXELS = {
     "encoder_size": 128,
     "hidden_size": 128,
     "head_sizes": (128,),
-    "gamma": 0.98,
+    "learning_rate": 1e-3,
+    "gamma": 0.97,
 }
 _PIXELS_PPO = {
     "critic": "shared",
     "activation": "relu",
+    "rollout_length": 64,
     "epochs": 4,
-    "learning_rate": 1.5e-3,
-    "gae_lambda": 0.9,
+    "gae_lambda": 0.8,
     "normalize_advantages": True,
     "entropy_weight": 0.01,
+    "prediction_weight": 10,
 }
 _PIXELS_DRQN = {
     "buffer_size": 250_000,
-    "batch_size": 32,
-    "sequence_length": 8,
-    "n_step": 6,
+    "batch_size": 24,
+    "sequence_length": 12,
+    "burn_in": 2,
+    "n_step": 5,
     "update_every": 32,
     "warmup": 5000,
-    "learning_rate": 1e-3,
-    "tau": 0.02,
+    "tau": 0.03,
+    "prediction_weight": 1,
 }
-_CONTROL = {"head_sizes": (128, 128), "gamma": 0.98}
+_CONTROL = {"hidden_size": 48, "head_sizes": (128, 128), "gamma": 0.98}
 _CONTROL_REPLAY = {
-    "buffer_size": 300_000,
-    "batch_size": 32,
+    "buffer_size": 250_000,
+    "batch_size": 40,
     "sequence_length": 8,
     "burn_in": 2,
     "n_step": 4,
     "warmup": 3000,
     "learning_rate": 2e-3,
+    "tau": 0.05,
 }
 _CONTROL_PPO = {
     "activation": "relu",

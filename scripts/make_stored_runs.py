@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 
 import rnnrl_lessons as rl
-from rnnrl_lessons.runs import FORMAT
+from rnnrl_lessons.runs import FORMAT, blocks
 
 FOLDER = Path(__file__).parent.parent / "tests" / "fixtures" / f"format-{FORMAT}"
 STEPS, PLAYED = 160, 12
@@ -38,7 +38,7 @@ REPLAY = {
 }
 RUNS = {
     "ppo": ("rnnrl/CartPoleNoVel-v1", {"rollout_length": 8, "epochs": 2, "minibatches": 2}),
-    "drqn": ("rnnrl/CartPoleNoVel-v1", REPLAY),
+    "drqn": ("rnnrl/CartPoleNoVel-v1", REPLAY | {"prediction_weight": 0.1}),
     "sac": ("rnnrl/PendulumNoVel-v1", REPLAY),
     "td3": ("rnnrl/PendulumNoVel-v1", REPLAY | {"memory": "gru"}),
 }
@@ -74,6 +74,7 @@ def record(agent: rl.agents.Agent, env: gym.Env) -> list[dict]:
 def main() -> None:
     if FOLDER.exists():
         sys.exit(f"{FOLDER} exists. If its format was never released, delete it first.")
+    blocks.BLOCK_BYTES = 1000  # so that even these replays are stored in blocks
     for algorithm, (env, settings) in RUNS.items():
         out = FOLDER / algorithm
         run = rl.train(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rnnrl_lessons.agents.off_policy import OffPolicyAgent, OffPolicySettings, unroll_window
+from rnnrl_lessons.agents.predicting import prediction_error, prediction_setting
 from rnnrl_lessons.buffers.batch import Step
 from rnnrl_lessons.buffers.priorities import Priorities, priority
 from rnnrl_lessons.buffers.replay import ReplayBatch, Windows
@@ -27,6 +28,7 @@ class DRQNSettings(OffPolicySettings):
     exploration: float = setting(
         0.1, "The share of the run over which that falls from 1 to epsilon.", low=0, high=1
     )
+    prediction_weight: float = prediction_setting()
     prioritized: bool = setting(False, "Replay windows with large errors more often.")
     priority_exponent: float = setting(0.9, "How much more often; 0 is uniform.", low=0, high=1)
     importance_exponent: float = setting(
@@ -60,6 +62,8 @@ class DRQN(OffPolicyAgent):
         self.q_head = self.make_head(trunk.output_size)
         self.target_trunk = self.make_target(trunk)
         self.target_head = self.make_target(self.q_head)
+        if self.settings.prediction_weight:
+            self.predictor = torch.nn.Linear(trunk.output_size, self.inputs.seen_size)
 
     def make_head(self, features: int) -> torch.nn.Module:
         """A network from features `[..., features]` to Q-values `[..., actions]`."""
@@ -85,7 +89,8 @@ class DRQN(OffPolicyAgent):
 
     def loss(self, batch: ReplayBatch) -> tuple[Tensor, dict[str, Tensor]]:
         T, state = len(batch.mask), batch.states["actor"]
-        q = self.q_head(unroll_window(self.trunks["actor"], batch, state))  # [T + n, B, actions]
+        features = unroll_window(self.trunks["actor"], batch, state)
+        q = self.q_head(features)  # [T + n, B, actions]
         with torch.no_grad():
             # The target network reads the whole window itself, from the same first state.
             target_q = self.target_head(unroll_window(self.target_trunk, batch, state))
@@ -100,7 +105,10 @@ class DRQN(OffPolicyAgent):
             losses = losses + (1 - self.actor_pace) * self._change_of_mind(batch, q, target_q)[:T]
         if isinstance(batch, PrioritizedBatch):
             losses, diagnostics["errors"] = batch.weights * losses, targets - taken.detach()
-        return masked_mean(losses, batch.mask), diagnostics
+        loss = masked_mean(losses, batch.mask)
+        if weight := self.settings.prediction_weight:
+            loss = loss + weight * prediction_error(self.predictor, features, batch)
+        return loss, diagnostics
 
     def _change_of_mind(self, batch: ReplayBatch, q: Tensor, target_q: Tensor) -> Tensor:
         """`[T + n, B]`: how far `q` `[T + n, B, A]` is from clearly preferring the target's choice.

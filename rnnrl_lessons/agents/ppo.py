@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rnnrl_lessons.agents.base import Agent
+from rnnrl_lessons.agents.predicting import prediction_error, prediction_setting
 from rnnrl_lessons.buffers.batch import Batch, States, Step, chosen_steps
 from rnnrl_lessons.buffers.rollout import Rollout, RolloutBatch, gae, shuffled, to_sequences
 from rnnrl_lessons.heads import Categorical, Gaussian, mlp, restricted
@@ -59,6 +60,7 @@ class PPOSettings(Settings):
     barrier_weight: float = setting(
         0.0, "Weight of a log barrier, which keeps every discrete action possible.", low=0
     )
+    prediction_weight: float = prediction_setting()
     initial_std: float = setting(
         0.6, "Noise on Box actions at first; 1 is half the range.", low=1e-6, resets="log_std"
     )
@@ -122,6 +124,8 @@ class PPO(Agent):
         self.value_head = mlp(critic.output_size, s.head_sizes, 1, 1.0, activation)
         if not self.actions.discrete:
             self.log_std = nn.Parameter(torch.full(self.actions.shape, s.initial_std).log())
+        if s.prediction_weight:
+            self.predictor = nn.Linear(actor.output_size, self.inputs.seen_size)
         self._steps: list[Step] = []
         self._noise: Tensor | None = None
 
@@ -244,18 +248,24 @@ class PPO(Agent):
             sequences = replace(sequences, states=self.fresh_states(sequences.mask.shape[1]))
         return shuffled(sequences, s.minibatches)
 
-    def forward(self, batch: Batch) -> tuple[Categorical | Gaussian, Tensor]:
-        """Replay a batch with today's weights: the policy and the values at each step `[T, B]`."""
-        features = {
+    def unroll(self, batch: Batch) -> States:
+        """Replay a batch with today's weights: each trunk's features `[T, B, H]`."""
+        return {
             name: trunk(batch.inputs, batch.states[name], batch.starts)[0]
             for name, trunk in self.trunks.items()
         }
+
+    def forward(
+        self, batch: Batch, features: States | None = None
+    ) -> tuple[Categorical | Gaussian, Tensor]:
+        """The policy and the values at each step `[T, B]`, from the batch's `unroll`."""
+        features = features or self.unroll(batch)
         policy = self.policy(features["actor"], allowed=self.allowed(batch.inputs))
         return policy, self.value(features)
 
     def loss(self, batch: RolloutBatch) -> tuple[Tensor, dict[str, Tensor]]:
         s, mask = self.settings, batch.mask
-        policy, values = self(batch)
+        policy, values = self(batch, features := self.unroll(batch))
         advantages = batch.advantages
         if s.normalize_advantages:
             advantages = masked_normalize(advantages, mask)
@@ -270,6 +280,8 @@ class PPO(Agent):
         loss = masked_mean(s.value_weight * value_error - gain - s.entropy_weight * entropy, mask)
         if s.barrier_weight and isinstance(policy, Categorical):
             loss = loss + s.barrier_weight * masked_mean(policy.barrier(), mask)
+        if weight := s.prediction_weight:
+            loss = loss + weight * prediction_error(self.predictor, features["actor"], batch)
         return loss, _diagnostics(value_error, entropy, log_ratio, ratio != clipped, mask)
 
 
