@@ -5,8 +5,9 @@ READY := .venv/.installed
 
 .PHONY: lab test quick lint pytests quick-tests book test-site bench results studies
 
+# The server's root holds both `notebooks` and `book`, so that the links between them open.
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks/START_HERE.ipynb
 
 # Lint and the website take their turns on the cores while the tests run.
 test: $(READY)

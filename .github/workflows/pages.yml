@@ -27,7 +27,11 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+      - id: pages
+        uses: actions/configure-pages@v5
       - run: make book
+        env:
+          SITE_URL: ${{ steps.pages.outputs.base_url }}
       - uses: actions/upload-pages-artifact@v4
         with:
           path: book/_build/html

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import nbformat
 from bs4 import BeautifulSoup
 from pagefind.index import IndexConfig, PagefindIndex
 
@@ -23,6 +25,8 @@ PROGRAMS = {  # the title, the chapter that builds it, and another task that it 
     "drqn": ("DRQN with burn-in", "06_drqn", "Acrobot-v1"),
     "sac": ("Recurrent SAC", "08_recurrent_sac", "Pendulum-v1"),
 }
+VECTORS = "vectors"
+PICTURES = "[pictures](../11_pixels.ipynb) of `uint8`, with their channels last"
 NOT_PROSE = ".cell, .highlight, math[display=block], details, .headerlink, .viewcode-link"
 PROGRAM_PAGE = """# {title}: {name}.py
 
@@ -35,14 +39,27 @@ python {name}.py
 python {name}.py --env {env} --steps 20000 --seed 1
 ```
 
-The first line repeats the book's run. `--env` takes a Gymnasium id, or `module:id` if a file of
-yours registers it. `--steps` counts the steps of all environments together, and `--seed` fixes
-every random choice.
+The first line repeats the book's run. `--env` takes a Gymnasium id, `module:id` if a file of yours
+registers it, or `module:function` if one makes it. The observations are {seen}.
+`--steps` counts the steps of all environments together, and `--seed` fixes every random choice.
 
 ```{{literalinclude}} {name}.py
 :linenos:
 ```
 """
+# `book.js` puts the website's address in place of `SITE/`, unless the build was told it.
+FIRST_CELL = """\
+# Run this cell first. It installs the book's library from the website,
+# and moves into a new folder, `lessons`, with the files that the chapter uses.
+%pip install --quiet "rnnrl-lessons[chapters] @ {site}/downloads/{wheel}"
+
+import os
+
+from rnnrl_lessons.cli import main
+
+if not os.path.exists("editing.py"):
+    main(["lessons", "lessons"])
+    os.chdir("lessons")"""
 
 
 def gather_sources() -> None:
@@ -52,22 +69,34 @@ def gather_sources() -> None:
     shutil.copytree(BOOK.with_name("notebooks"), SOURCE / "notebooks", ignore=unwanted)
     for name, (title, chapter, env) in PROGRAMS.items():
         page = SOURCE / "notebooks" / "programs" / f"{name}.md"
-        text = PROGRAM_PAGE.format(name=name, title=title, chapter=chapter, env=env)
+        seen = VECTORS if name == "sac" else f"{VECTORS}, or {PICTURES}"
+        text = PROGRAM_PAGE.format(name=name, title=title, chapter=chapter, env=env, seen=seen)
         page.write_text(text, encoding="utf-8")
     for name, study in studies.STUDIES.items():
         for key, panel in study.panels.items():
             (SOURCE / f"{name}-{key}.png").write_bytes(figures.style.to_png(studies.plot([panel])))
 
 
+def standing_alone(chapter: bytes, wheel: str) -> str:
+    """A page's own download. It fetches the rest of a copy, and its links lead into that."""
+    notebook = nbformat.reads(chapter.decode(), as_version=4)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "markdown"):
+        cell.source = re.sub(r"\]\((?=[\w/]+\.(ipynb|md|py)\b)", "](lessons/", cell.source)
+    source = FIRST_CELL.format(site=os.environ.get("SITE_URL", "SITE").rstrip("/"), wheel=wheel)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(source, id="install"))
+    return nbformat.writes(notebook)
+
+
 def add_downloads() -> None:
     folder = HTML / "downloads"
     build = ["-m", "build", "--wheel", "--no-isolation", "--outdir", folder, BOOK.parent]
     subprocess.run([sys.executable, *build], check=True, stdout=subprocess.DEVNULL)
+    (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(folder / "lessons.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in lessons.files():
             archive.writestr(f"lessons/{name.as_posix()}", data)
-            if (chapter := HTML / "_sources" / "notebooks" / name).exists():
-                chapter.write_bytes(data)  # a page's own download, with the links of a copy
+            if name.suffix == ".ipynb" and (own := HTML / "_sources/notebooks" / name).exists():
+                own.write_text(standing_alone(data, wheel.name), encoding="utf-8")
     for name in PROGRAMS:
         shutil.copy(SOURCE / "notebooks" / "programs" / f"{name}.py", folder)
 
@@ -114,7 +143,7 @@ async def index_for_search() -> None:
                 text = " ".join(text.split())
                 await index.add_custom_record(
                     url=f"{page.relative_to(HTML).as_posix()}#{anchor}",
-                    content=f"{title} " * 3 + text,  # a heading's words count for more
+                    content=f"{title} " * 3 + f"{found[-1][1]} {text}",  # headings count for more
                     language="en",
                     meta={"title": title, "page": found[-1][1], "text": text[:220]},
                 )

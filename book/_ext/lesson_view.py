@@ -60,9 +60,9 @@ def _folded(cell: NotebookNode) -> str:
         return "imports"
     if "show_code(" in cell.source:
         return "code that made this listing"
-    return (
-        "drawing code" if "show" in cell.source else "check" if "claim(" in cell.source else "code"
-    )
+    if any(kind.startswith("image/") for out in cell.outputs for kind in out.get("data", {})):
+        return "drawing code"
+    return "check" if "claim(" in cell.source else "code"
 
 
 def _claim_calls(source: str) -> list[ast.Call]:

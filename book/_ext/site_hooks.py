@@ -14,6 +14,8 @@ from rnnrl_lessons import studies
 from rnnrl_lessons.agents import Agent
 from rnnrl_lessons.memories import Memory
 
+COLON = "\ue000"  # stands in for one while Napoleon reads a docstring
+
 
 def slug(title: str) -> str:
     """JupyterLab's heading anchors, so that one link works in both places."""
@@ -101,6 +103,18 @@ def agent_signature(app: Sphinx, what: str, name: str, thing: Any, *_: Any) -> t
     return ("()", None) if thing is Memory else None
 
 
+def hide_colons(app: Sphinx, what: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
+    """Napoleon takes the words before a colon for a type, in an attribute's or a result's text."""
+    for i, line in enumerate(lines):
+        if lines[i - 1] == "Returns:" or (i == 0 and what in ("attribute", "property", "data")):
+            lines[i] = line.replace(":", COLON)
+
+
+def show_colons(app: Sphinx, what: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
+    """Also keep two attributes on one line together. Sphinx takes the first for a type."""
+    lines[:] = [re.sub(r"^(:ivar \w+), ", r"\1/", line).replace(COLON, ":") for line in lines]
+
+
 def drop_builtins(app: Sphinx, page: str, template: str, context: dict, doctree: Any) -> None:
     """A type alias makes Sphinx list a module whose source it does not have."""
     if page == "_modules/index":
@@ -114,4 +128,6 @@ def setup(app: Sphinx) -> None:
     app.connect("html-page-context", mark_diffs)
     app.connect("html-page-context", drop_builtins)
     app.connect("autodoc-process-signature", agent_signature)
+    app.connect("autodoc-process-docstring", hide_colons, priority=400)  # Napoleon has 500
+    app.connect("autodoc-process-docstring", show_colons, priority=600)
     app.add_html_math_renderer("mathml", (write_maths, None), (write_maths, None))

@@ -38,13 +38,30 @@ for (const film of document.querySelectorAll('.bd-article img[alt^="An animation
   if (matchMedia("(prefers-reduced-motion)").matches) film.decode().then(button.onclick);
 }
 
+// A table that is wider than the page says so.
+for (const box of document.querySelectorAll(".pst-scrollable-table-container")) {
+  const mark = () => box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
+  new ResizeObserver(() => requestAnimationFrame(mark)).observe(box);
+}
+
 // On a phone, the contents are a drawer, which should close once it has been used.
 document.addEventListener("click", (event) => {
   if (event.target.closest("a")) event.target.closest("dialog")?.close();
 });
 
-// Commands name this site, wherever it is published.
+// Commands name this site, wherever it is published. So does a downloaded chapter's first cell.
+const site = new URL("..", document.currentScript.src).href;
 for (const code of document.querySelectorAll("#run-it-yourself pre")) {
-  code.innerHTML = code.innerHTML.replaceAll("SITE/", new URL(".", location).href);
+  code.innerHTML = code.innerHTML.replaceAll("SITE/", site);
 }
 document.getElementById("site-address")?.remove();
+
+const source = document.querySelector('a.btn-download-source-button[href$=".ipynb"]');
+source?.addEventListener("click", async (event) => {
+  if (location.protocol === "file:") return; // a page that is a file may not fetch
+  event.preventDefault();
+  const text = (await (await fetch(source.href)).text()).replace("@ SITE/", `@ ${site}`);
+  const href = URL.createObjectURL(new Blob([text], { type: "application/x-ipynb+json" }));
+  const download = source.pathname.split("/").pop();
+  Object.assign(document.createElement("a"), { href, download }).click();
+});

@@ -12,13 +12,18 @@ import threading
 import time
 import venv
 import zipfile
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urldefrag
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from rnnrl_lessons import recipes
+from rnnrl_lessons.cli import main
 
 BOOK = Path(__file__).parent.parent
 HTML = BOOK / "_build" / "html"
@@ -102,16 +107,48 @@ def test_page_is_whole_at_desktop_and_phone_widths(page, site, name):
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda path: path.stem)
-def test_chapter_folds_its_solutions_and_can_be_downloaded(page, site, chapter):
+def test_chapter_folds_its_solutions_and_labels_its_folds(page, site, chapter):
     assert page.goto(f"{site}notebooks/{chapter.stem}.html").ok
     fold = page.locator("details", has=page.get_by_text("Solution", exact=True)).first
     expect(fold.locator("pre").first).to_be_hidden()
     fold.locator("summary").click()
     expect(fold.locator("pre").first).to_be_visible()
-    link = page.locator("a.btn-download-source-button").evaluate("a => a.href")
-    with zipfile.ZipFile(HTML / "downloads" / "lessons.zip") as copy:
-        assert page.request.get(link).json() == json.loads(copy.read(f"lessons/{chapter.name}"))
-    assert "../book/" not in page.request.get(link).text()
+    for cell in page.locator(".cell", has_text="Show the drawing code").all():
+        assert cell.locator("img").count()
+
+
+@pytest.mark.parametrize("name", ["results", "studies", "speed", "benchmarks"])
+def test_a_table_on_a_phone_is_not_squeezed_and_says_if_it_scrolls(page, site, name):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{site}{name}.html")
+    page.evaluate("document.querySelectorAll('article details').forEach(d => d.open = true)")
+    page.wait_for_function(
+        """[...document.querySelectorAll("article table")].map(table => table.parentNode).every(
+            box => box.scrollWidth > box.clientWidth + 1 ==
+                getComputedStyle(box, "::before").content.includes("Scroll"))""",
+        timeout=10_000,
+    )
+    squeezed = """cells => cells.filter(p => p.offsetWidth < 100)
+        .filter(p => p.offsetHeight > 2.5 * parseFloat(getComputedStyle(p).lineHeight))
+        .map(p => p.textContent)"""
+    assert not page.eval_on_selector_all("table:has(th:nth-child(4)) p", squeezed)
+
+
+def test_every_button_of_the_header_shows_the_keyboards_focus(page, site):
+    page.goto(f"{site}notebooks/01_why_memory.html")
+    page.keyboard.press("Tab")
+    buttons = page.locator(".article-header-buttons button:visible").all()
+    assert len(buttons) >= 3
+    for button in buttons:
+        button.focus()
+        expect(button).to_have_css("outline-style", "solid")
+
+
+def test_each_number_in_the_reading_paths_is_a_link(page, site):
+    page.goto(site + "index.html")
+    assert page.locator("#reading-paths td a").count() > 20
+    page.evaluate("document.querySelectorAll('#reading-paths a').forEach(a => a.remove())")
+    assert not re.findall(r"\d", page.locator("#reading-paths").inner_text())
 
 
 def test_maths_is_drawn(page, site):
@@ -187,6 +224,10 @@ QUESTIONS = {
     "good during training but bad at evaluation": "evaluate-badly|plays-badly",
     "transformer versus LSTM": "transformer|five-memories|which-memory",
     "old hidden states after several PPO epochs": "stale|drift",
+    "multi-agent": "multi-agent|several-agents",
+    "MARL": "multi-agent|several-agents",
+    "PPO settings": "settings-of-ppo$|ppo-settings",
+    "how long should burn-in be?": "how-long-should-burn-in",
     "give the value function privileged information": "true-state|critic-may-see|privileged",
 }
 
@@ -195,7 +236,7 @@ QUESTIONS = {
 def test_search_finds_a_questions_section_in_the_top_three(page, site, question):
     page.goto(f"{site}search.html?q={question}")
     links = page.locator("#search-results a")
-    expect(links.nth(2)).to_be_visible()
+    expect(links.first).to_be_visible()
     anchors = [urldefrag(link.get_attribute("href"))[1] for link in links.all()[:3]]
     assert any(re.search(QUESTIONS[question], anchor, re.I) for anchor in anchors), anchors
 
@@ -268,23 +309,80 @@ def test_the_reference_has_paths_and_source_links(page, site):
     expect(page.locator("article")).to_contain_text("class Collector(Acting)")
 
 
+def test_the_reference_tears_no_sentence_at_a_colon(page, site):
+    page.goto(site + "api.html")
+    labels = page.locator("dl.field-list > dt").all_inner_texts()
+    assert "Returns:" in labels and not {"Type:", "Return type:"} & {*labels}
+    assert not re.findall(r"\ue000|\(\w+,\) –", page.locator("article.bd-article").inner_text())
+
+
+def test_each_recipe_shows_its_values(page, site):
+    page.goto(site + "settings.html")
+    for kind, by_algorithm in recipes.RECIPES.items():
+        rows = page.locator(f"#the-{kind}-recipe tbody tr").all()
+        cells = [row.locator("td").all_text_contents() for row in rows]
+        for column, algorithm in enumerate(by_algorithm, 1):
+            shown = {row[0]: row[column] for row in cells if row[column] != "–"}
+            assert shown == {k: repr(v) for k, v in recipes.recipe(kind, algorithm).items()}
+
+
 def test_repository_buttons_only_where_the_build_knew_it(page, site):
     page.goto(f"{site}notebooks/01_why_memory.html")
     buttons = page.locator(".article-header-buttons a[href^=https]")
     assert buttons.count() == (2 if os.environ.get("GITHUB_REPOSITORY") else 0)
 
 
-def test_chapter_1_runs_from_the_site_alone(page, site, tmp_path):
+@pytest.fixture(scope="module")
+def newcomer(tmp_path_factory):
+    """Runs a command in a new environment, which has a kernel and nothing of the book's."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, with_pip=True)
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    env["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.defpath}"
+    env["JUPYTER_DATA_DIR"] = str(folder / "jupyter")
+    env["PIP_CONSTRAINT"] = str(BOOK.with_name("constraints.txt"))
+    env["PIP_NO_COMPILE"] = "1"
+    run = partial(subprocess.run, env=env, check=True)
+    run(["pip", "install", "--quiet", "ipykernel", "nbclient"])
+    run.has_the_library = (folder / "bin" / "rnnrl").exists
+    return run
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS, ids=lambda path: path.stem)
+def test_a_download_runs_in_a_new_environment(browser, site, newcomer, chapter, tmp_path):
+    """Its first cell, every import, and its setup and exercises. nbval does the training."""
+    with browser.new_page() as page:
+        page.goto(f"{site}notebooks/{chapter.stem}.html")
+        page.get_by_label("Download this page").click()
+        with page.expect_download() as download:
+            page.locator("a.btn-download-source-button").click()
+        download.value.save_as(file := tmp_path / download.value.suggested_filename)
+    notebook = nbformat.read(file, as_version=4)
+    nbformat.validate(notebook)
+    first, *cells = notebook.cells
+    assert file.name == chapter.name and f"@ {site}downloads/" in first.source
+    prose = "".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    if newcomer.has_the_library():  # the line is the same in all, and takes seconds
+        first.source = re.sub("%pip.*", "", first.source)
+    for cell in cells:
+        if not {"setup", "exercise"} & {*cell.metadata.get("tags", [])}:
+            imports = re.findall(r"(?m)^(?:import .*|from \S+ import [^(\n]*)$", cell.source)
+            cell.source = "\n".join(imports)
+    notebook.cells = [first, nbformat.v4.new_code_cell(re.sub("%pip.*", "", first.source))]
+    notebook.cells += [cell for cell in cells if cell.cell_type == "code" and cell.source]
+    nbformat.write(notebook, file)
+    newcomer(["jupyter", "execute", file], cwd=tmp_path)
+    assert not (tmp_path / "lessons" / "lessons").exists(), "The first cell may be run twice."
+    links = re.findall(r"\]\((?!http)([^#) ]+)", prose)
+    assert links and not [link for link in links if not (tmp_path / link).exists()]
+
+
+def test_chapter_1_runs_from_the_site_alone(page, site, newcomer, tmp_path):
     page.goto(site + "run.html")
     install = re.search(r'pip install "(.*)"', page.locator("article pre").first.inner_text())[1]
-    venv.create(tmp_path / "rnnrl", with_pip=True)
-    for command in (
-        ["pip", "install", "--quiet", "--constraint", BOOK.with_name("constraints.txt"), install],
-        ["rnnrl", "lessons", "lessons"],
-        ["jupyter", "execute", "lessons/01_why_memory.ipynb"],
-    ):
-        env = os.environ | {"PATH": f"{tmp_path / 'rnnrl' / 'bin'}{os.pathsep}{os.defpath}"}
-        subprocess.run(command, cwd=tmp_path, env=env, check=True)
+    newcomer(["pip", "install", "--quiet", install])
+    newcomer(["rnnrl", "lessons", "lessons"], cwd=tmp_path)
+    newcomer(["jupyter", "execute", "lessons/01_why_memory.ipynb"], cwd=tmp_path)
     archive = zipfile.ZipFile(io.BytesIO(page.request.get(site + "downloads/lessons.zip").body()))
     assert all(archive.read(name) == (tmp_path / name).read_bytes() for name in archive.namelist())
 
@@ -314,29 +412,69 @@ def test_dark_mode_follows_the_system(page, site):
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
-@pytest.fixture
-def lab(tmp_path):
-    """The address of chapter 2, in a JupyterLab of its own that works on a copy."""
-    name = "02_sequences_and_padding.ipynb"
-    shutil.copy(BOOK.with_name("notebooks") / name, tmp_path)
-    folders = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
-    token = secrets.token_hex()
-    env = {**os.environ, **dict.fromkeys(folders, str(tmp_path / ".lab")), "JUPYTER_TOKEN": token}
+@contextmanager
+def jupyter_lab(folder, *arguments):
+    """A JupyterLab of its own. This gives the address that it would open in a browser."""
+    names = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
+    env = {**os.environ, **dict.fromkeys(names, str(folder / ".lab"))}
+    env["JUPYTER_TOKEN"] = secrets.token_hex()
     options = "--no-browser --allow-root --ip=127.0.0.1 --port=0 --LabApp.news_url=None"
     options += " --LabApp.extension_manager=readonly"
     options += " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
-    command = [sys.executable, "-m", "jupyterlab", *options.split()]
-    with subprocess.Popen(command, cwd=tmp_path, env=env) as server:
+    command = [sys.executable, "-m", "jupyterlab", *options.split(), *arguments]
+    kind = "file-to-run-" if any(not word.startswith("-") for word in arguments) else ""
+    with subprocess.Popen(command, cwd=folder, env=env) as server:
         try:
-            while not (found := list(tmp_path.glob(".lab/jpserver-*-open.html"))):
+            opener = folder / ".lab" / f"jpserver-{kind}{server.pid}-open.html"
+            while not (opener.exists() and (found := re.search('href="(.*)"', opener.read_text()))):
                 assert server.poll() is None, "JupyterLab did not start."
                 time.sleep(0.2)
-            port = json.loads(Path(str(found[0]).replace("-open.html", ".json")).read_text())[
-                "port"
-            ]
-            yield f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}"
+            yield found[1]
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of chapter 2, in a JupyterLab that works on a copy."""
+    name = "02_sequences_and_padding.ipynb"
+    shutil.copy(BOOK.with_name("notebooks") / name, tmp_path)
+    with jupyter_lab(tmp_path, name) as address:
+        yield address
+
+
+@pytest.mark.parametrize("way", ["make lab", "rnnrl lessons"])
+def test_jupyterlab_opens_on_the_start_page_whose_links_work(browser, tmp_path, way, capsys):
+    if way == "make lab":
+        for folder in (BOOK, BOOK.with_name("notebooks")):
+            shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("_*"))
+        words = re.search(r"jupyter lab (.*)", BOOK.with_name("Makefile").read_text())[1]
+    else:
+        main(["lessons", str(tmp_path / "mine")])
+        words = re.search(r"`jupyter lab (.*)`", capsys.readouterr().out)[1]
+    with jupyter_lab(tmp_path, *words.split()) as address, browser.new_page() as page:
+        page.set_default_timeout(90_000)
+        page.goto(address)
+        page.get_by_role("link", name="Shapes and conventions").click()
+        page.get_by_role("heading", name="What happens at a boundary").wait_for()
+
+
+def test_an_edited_program_shows_progress_until_its_cell_ends(browser, tmp_path):
+    main(["lessons", str(tmp_path)])
+    source = """from editing import edit
+import os, time
+edit("programs/ppo.py").train(None, 512, seed=0)
+while not os.path.exists("seen"):
+    time.sleep(0.1)"""
+    notebook = nbformat.read(tmp_path / "START_HERE.ipynb", as_version=4)
+    notebook.cells = [nbformat.v4.new_code_cell(source)]
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    with jupyter_lab(tmp_path, "mine.ipynb") as address, browser.new_page() as page:
+        open_and_run(page, address)
+        line = page.get_by_text("Training, step 0: recent return")
+        line.wait_for()
+        (tmp_path / "seen").touch()
+        line.wait_for(state="detached")
 
 
 def open_and_run(page, lab):
@@ -356,7 +494,7 @@ def test_an_untrusted_copy_says_how_to_move_a_diagram(browser, lab):
     with browser.new_page(viewport={"width": 1280, "height": 16000}) as page:
         page.set_default_timeout(90_000)
         page.goto(lab)
-        page.get_by_text("To step through this diagram, run its cell.").wait_for()
+        page.get_by_text("To step through this diagram, choose Run, then Run All Cells.").wait_for()
         expect(page.locator(".frames img:visible")).to_have_count(1)
 
 
@@ -392,7 +530,7 @@ def test_an_explorer_moves_and_keeps_its_picture_without_a_kernel(browser, lab, 
     with browser.new_page(viewport={"width": 1280, "height": 2000}) as page:
         open_and_run(page, lab)
         picture = page.locator(".jp-OutputArea-output img")
-        hint = page.get_by_text("To move the sliders, run this cell.")
+        hint = page.get_by_text("To move the sliders, run all cells.")
         first = picture.get_attribute("src")
         page.get_by_role("slider").first.press("ArrowRight")
         expect(picture).not_to_have_attribute("src", first, timeout=60_000)

@@ -25,9 +25,8 @@ def lessons(options: dict[str, Any]) -> None:
             copied += 1
         elif not target.is_file() or target.read_bytes() != data:
             print(f"Kept your {target}. For the book's version, rename yours and run this again.")
-    print(
-        f"Copied {copied} file(s). Run `jupyter lab {quoted(folder)}`, and open START_HERE.ipynb."
-    )
+    start = quoted(folder / "START_HERE.ipynb")
+    print(f"Copied {copied} file(s). `jupyter lab {start}` opens the start page.")
 
 
 def files(solutions: bool = True, outputs: bool = True) -> Iterator[tuple[Path, bytes]]:
