@@ -311,7 +311,7 @@ def test_the_reference_has_paths_and_source_links(page, site):
 
 def test_the_reference_tears_no_sentence_at_a_colon(page, site):
     page.goto(site + "api.html")
-    labels = page.locator("dl.field-list > dt").all_inner_texts()
+    labels = page.locator("dl.field-list > dt").all_text_contents()
     assert "Returns:" in labels and not {"Type:", "Return type:"} & {*labels}
     assert not re.findall(r"\ue000|\(\w+,\) –", page.locator("article.bd-article").inner_text())
 
