@@ -26,7 +26,7 @@ def prepare_source(app: Sphinx, docname: str, source: list[str]) -> None:
     """In the repository, `book` and `notebooks` are neighbours. Here one holds the other."""
     text = source[0].replace("](../notebooks/", "](notebooks/").replace("](../book/", "](../")
     text = re.sub(r"(\]\((notebooks/)?programs/\w+)\.py\)", r"\1.md)", text)
-    text = re.sub(r"\[(`edit`)\]\(editing\.py\)", r"\1", text)
+    text = re.sub(r"\[([^][]+)\]\((editing|long_runs)\.py\)", r"\1", text)
     if str(app.env.doc2path(docname)).endswith(".ipynb"):
         notebook = nbformat.reads(text, as_version=4)
         lesson_view(notebook)
