@@ -3,7 +3,7 @@
 Runs that `notebooks/results` holds already are skipped: delete their files to repeat them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,15 @@ def hybrid(env: Any, without: str = "") -> Arm:
     return Arm(env, 60_000, 3, rl.recipe(memory=memory, previous_action=False))
 
 
+def recipe_without(keys: str) -> Arm:
+    """To set beside "First, whole": the same, with some of the recipe's keys at their defaults."""
+    whole = hybrid(First)
+    return replace(
+        whole, settings={k: x for k, x in whole.settings.items() if k not in keys.split()}
+    )
+
+
+IN_DOUBT = ("time_scale", "head_sizes activation", "epochs minibatches", "entropy_weight")
 STUDIES = {
     "long corridors": {
         **{
@@ -103,6 +112,7 @@ STUDIES = {
         "First, whole": hybrid(First),
         "First, no mark": hybrid(First, "mark"),
         "First, no sums": hybrid(First, "sums"),
+        **{f"First, default {keys}": recipe_without(keys) for keys in IN_DOUBT},
         "Echo, whole": hybrid(partial(Echo, 12)),
         "Echo, no LRU": hybrid(partial(Echo, 12), "LRU"),
     },

@@ -2,18 +2,19 @@
 
     python benchmarks/one_recipe.py [PART ...]
 
-The parts are popgym, clock, keys, others and small. Runs that are in `results/recipe` are skipped,
-so delete its files when the recipe changes.
+The parts are popgym, clock, keys, doubts, others and small. Runs that are in `results/recipe` are
+skipped, so delete its files when the recipe changes.
 """
 
 import argparse
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import memory_studies
 import numpy as np
 from joblib import Parallel, delayed
 from pages import table, with_tables
@@ -54,6 +55,7 @@ WITHOUT = ("", "memory", "time_scale", "hidden_size", "critic", "head_sizes acti
 WITHOUT += ("n_envs rollout_length", "epochs minibatches", "learning_rate", "gamma gae_lambda")
 WITHOUT += ("normalize_advantages", "entropy_weight")
 TUNING = ("RepeatFirstMedium", "RepeatPreviousMedium", "MultiarmedBanditMedium")
+STREAM, COUNTS = "RepeatPreviousHard", "CountRecallEasy"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,14 @@ PARTS = {
     "popgym": [Job(task, "", seed, 15 * EPOCH) for seed in range(3) for task in TASKS],
     "clock": [Job(task, "clock", 0, 3 * EPOCH) for task in TASKS],
     "keys": [Job(task, keys, 100, 4 * EPOCH) for keys in WITHOUT for task in TUNING],
+    "doubts": [
+        *(
+            Job(STREAM, keys, seed, 2 * EPOCH)
+            for keys in ("", "hidden_size")
+            for seed in (10, 11, 12)
+        ),
+        *(Job(COUNTS, keys, 10, 15 * EPOCH) for keys in ("time_scale", "head_sizes activation")),
+    ],
     "others": [Job(f"{name}{x}", "", 0, 5 * EPOCH) for name in OTHERS for x in LEVELS],
     "small": [Job(task, "", seed, 300_000) for seed in range(3) for task in SMALL],
 }
@@ -182,7 +192,9 @@ def tally() -> str:
         leads = scores[:, :1].T - scores[:, 1:].T
         counts = [f"{sum(x > TIE)}, {sum(abs(x) <= TIE)}, {sum(x < -TIE)}" for x in leads]
         rows.append([label, str(len(tasks)), *(f"{x:.3f}" for x in scores.mean(0)), *counts])
-    header = "Tasks|Count|Ours|Their GRU|Their best|Wins, ties, losses: GRU|Wins, ties, losses: best"
+    header = (
+        "Tasks|Count|Ours|Their GRU|Their best|Wins, ties, losses: GRU|Wins, ties, losses: best"
+    )
     return table(header, rows)
 
 
@@ -194,12 +206,37 @@ def summary() -> str:
     return "\n".join(lines) + "\n"
 
 
+def named(keys: str) -> str:
+    return ", ".join(f"`{key}`" for key in keys.split()) or "Nothing"
+
+
+def doubts() -> str:
+    """The keys that the short ablation does not support, each beside the whole recipe."""
+
+    def first(arm: str) -> str:
+        folder = memory_studies.FOLDER / "hybrid"
+        return listed(studies.scores(f"First, {arm}", "training_return", folder))
+
+    def popgym(job: Job) -> str:
+        return listed(studies.scores(job.arm, "return", FOLDER))
+
+    rows = [
+        [named(job.variant), job.task, f"{job.steps / 1000:.0f}k"]
+        + [popgym(job), popgym(replace(job, variant=""))]
+        for job in PARTS["doubts"]
+        if job.variant and job.seed == 10
+    ]
+    for keys in memory_studies.IN_DOUBT:
+        rows.append([named(keys), "First", "60k", first(f"default {keys}"), first("whole")])
+    return table("Left out|Task|Steps|Each seed, without|With the whole recipe", rows)
+
+
 def page_with_tables() -> str:
     others, seconds = column("others"), column("small", "cpu_seconds")
     by_level = [[name, *(listed(others[name + x]) for x in LEVELS)] for name in OTHERS]
     small = [[task, listed(x), f"{max(seconds[task]):.0f}"] for task, x in column("small").items()]
     by_keys = [
-        [", ".join(f"`{key}`" for key in keys.split()) or "Nothing", *(f"{x:z.2f}" for x in scores)]
+        [named(keys), *(f"{x:z.2f}" for x in scores)]
         + [f"{np.mean(scores):z.2f}", f"{np.mean(cost):.0f}"]
         for keys, scores, cost in zip(
             WITHOUT, *(zip(*column("keys", x).values()) for x in ("return", "cpu_seconds"))
@@ -207,6 +244,7 @@ def page_with_tables() -> str:
     ]
     tables = {
         "keys": table("|".join(["Left out", *TUNING, "Mean", "CPU s"]), by_keys),
+        "doubts": doubts(),
         "tally": tally(),
         "popgym": against_the_paper(),
         "others": table("|".join(["Task", *LEVELS]), by_level),

@@ -26,7 +26,7 @@ loudness = Exercise(
 )
 
 lab = Lab(
-    0.8,
+    0.72,
     1,
     "That is little more than a guess. Is the flag 1?",
     {
