@@ -514,9 +514,9 @@ def test_jupyterlab_runs_saves_and_reopens_a_chapter(browser, lab, tmp_path):
         frames.get_by_label("Forward").click()
         frames.get_by_role("slider").click(position={"x": 3, "y": 8})
         expect(frames.get_by_role("slider")).to_be_focused()
+        expect(frames.locator("output")).to_contain_text("1 of 3")
         page.keyboard.press("ArrowRight")
-        page.keyboard.press("ArrowRight")
-        expect(frames.locator("output")).to_contain_text("3 of 5")
+        expect(frames.locator("output")).to_contain_text("2 of 3")
         expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     assert "vnd.jupyter.widget" not in file.read_text()
 
