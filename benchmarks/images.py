@@ -132,9 +132,8 @@ def beside_sb3(steps: int = 4 * ROLLOUT * ENVS) -> dict:
     return race({"ours": ours, "sb3-contrib": theirs}, rounds=5, least=0)
 
 
-if (
-    __name__ == "__main__"
-):  # one side of `against_the_limit`: a timing for each line that it is sent
+# One side of `against_the_limit`: a timing for each line that it is sent.
+if __name__ == "__main__":
     torch.set_num_threads(1)
     function = learning(sys.argv[1], bare=sys.argv[2] == "bare")
     for _ in sys.stdin:

@@ -14,6 +14,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import at_scale
+import images
 import parts
 import peers
 import ratios
@@ -28,12 +29,14 @@ PACKAGES = ("torch", "gymnasium", "sb3-contrib", "torchrl", "tianshou", "rsl-rl-
 MEASURES = {
     "auto": parts.auto,
     "update": parts.update,
+    "images": images.against_the_limit,
     "ratios": ratios.measure,
     "growth": parts.growth,
     "storage": parts.storage,
     "import": parts.importing,
     "unroll": peers.unroll,
     "ppo-steps": peers.ppo_throughput,
+    "ppo-images": images.beside_sb3,
     "ppo-batched": at_scale.measure,
     "ppo-carts": at_scale.to_goal,
     "ppo-cartpole": peers.ppo_to_goal,
@@ -45,6 +48,7 @@ CONTESTS = [  # the measure, the peer, what is timed
     ("unroll", "TorchRL", "LSTM unroll"),
     ("unroll", "cut and pad", "LSTM unroll"),
     ("ppo-steps", "sb3-contrib", "PPO, same settings"),
+    ("ppo-images", "sb3-contrib", "PPO on images, same CNN"),
     ("ppo-batched", "rsl_rl", "PPO, 512 batched environments"),
     ("ppo-carts", "rsl_rl", "PPO to −4 on 512 carts"),
     ("ppo-cartpole", "sb3-contrib", "PPO to 450 on CartPoleNoVel"),
@@ -129,6 +133,9 @@ def tables(stored: dict[str, dict]) -> dict[str, str]:
             ]
         )
 
+    for name, times in data["images"].items():
+        against = f"its networks' bare passes ({duration(times['bare'])})"
+        limits.append([f"{name} images", against, f"{times['learning'] / times['bare']:.2f}×"])
     batched = data["ppo-batched"]
     against = f"its networks' bare passes ({duration(batched['bare'])})"
     limits.append(["PPO, 512 environments", against, f"{batched['ours'] / batched['bare']:.2f}×"])

@@ -1,6 +1,6 @@
 """The long runs of chapters 11 and 12: your programs, with the changes that those chapters show.
 
-    python long_runs.py pong ppo --seed 0
+    python long_runs.py pong ppo --seed 2
 
 Each run adds a row to OUT/TASK/AGENT.csv, and `rnnrl plot OUT/TASK` draws them. A seed that is
 there already is skipped, so a series that was interrupted goes on with the same command.
@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from editing import edit
 
@@ -34,7 +35,8 @@ FASTER = """
 
 - optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5)
 + optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5, fused=True)
-
+"""
+FEWER_GAMES = """
 - scores = [evaluate(agent, envs, 10**6 + N_ENVS * i) for i in range(4)]
 + scores = [evaluate(agent, envs, 10**6)]
 """
@@ -42,6 +44,13 @@ NO_MEMORY = """
 - outputs, (h, c) = unroll(self.lstm, inputs, (h, c), starts)
 + alone = inputs.flatten(0, 1)[None]  # [1, T * B, F]: every step begins from a zero state
 + outputs = self.lstm(alone)[0].view(*starts.shape, -1)
+"""
+
+# For pictures, in ppo.py and drqn.py
+
+CROP = """
+- planes = pictures.movedim(-1, 1).float()
++ planes = pictures[:, 7:38].movedim(-1, 1).float()  # only the rows of the court
 """
 ENCODER = """
 - self.lstm = nn.LSTM(input_size, HIDDEN_SIZE)
@@ -87,7 +96,7 @@ PREDICTION = """
 + return losses[batch["acted"]].mean() + PREDICTION_WEIGHT * misses.mean()
 
   VALUE_WEIGHT = 0.25
-+ PREDICTION_WEIGHT = 1.0  # of the error in guessing the next picture
++ PREDICTION_WEIGHT = 5  # of the error in guessing the next picture
 """
 CONTINUOUS = """
 - from torch.distributions import Categorical
@@ -112,6 +121,37 @@ CONTINUOUS = """
 
 - self.last_actions = nn.functional.one_hot(actions, self.last_actions.shape[1])
 + self.last_actions = actions.clamp(-1, 1)
+"""
+
+# For drqn.py
+
+WIDER_HEAD = """
+- self.head = nn.Sequential(nn.Linear(size, 64), nn.ReLU(), nn.Linear(64, n_actions))
++ self.head = nn.Sequential(nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, n_actions))
+"""
+KEEP_MEASURING = """
+  buffer.add(collector.step(noise=max(EPSILON, falling)))
++ agent.normalizer.update(collector.observations)
+"""
+REPLAYED_PREDICTION = """
+  self.head = nn.Sequential(nn.Linear(size, 128), nn.ReLU(), nn.Linear(128, n_actions))
++ self.predictor = nn.Linear(size, observation_size)
+
+  actions, self.state = self.agent.act(inputs, self.state, self.starts, noise)
++ row.update(visible=self.observations.flatten(1).any(1))
+
+- q = agent.head(unroll_window(agent.memory, batch, batch["state"]))
++ features = unroll_window(agent.memory, batch, batch["state"])
++ q = agent.head(features)
+
+- return td_loss(q, target_q, batch)
++ known = batch["acted"][:-1] & batch["visible"][1:]  # the next picture exists, and is not blank
++ guesses = agent.predictor(features[:-1][known])  # [N, cells]
++ misses = (guesses - batch["inputs"][1:][known][:, : guesses.shape[1]]).square()
++ return td_loss(q, target_q, batch) + PREDICTION_WEIGHT * misses.mean()
+
+  TAU = 0.1
++ PREDICTION_WEIGHT = 0.1  # of the error in guessing the next picture
 """
 
 # For sac.py
@@ -145,17 +185,17 @@ class Experiment:
 def stacked_pong() -> gym.Env:
     """The last four frames, as the four channels of one picture."""
     env = gym.wrappers.FrameStackObservation(gym.make("rnnrl/FlickeringPong-v0"), 4)
-    space = gym.spaces.Box(0, 255, (42, 40, 4), "uint8")
+    space = gym.spaces.Box(0, 255, (42, 40, 4), np.uint8)
     return gym.wrappers.TransformObservation(env, lambda x: x[..., 0].transpose(1, 2, 0), space)
 
 
-PIXEL_DIFFS = (WIDER_HEADS, STANDARD_ADVANTAGES)
+PPO_DIFFS = (WIDER_HEADS, STANDARD_ADVANTAGES)
 PIXELS = {"REWARD_SCALE": 1, "VALUE_WEIGHT": 2, "GAE_LAMBDA": 0.9}
 MAZE = Experiment(
     "ppo.py",
     "rnnrl/MemoryS9-v0",
     250_000,
-    PIXEL_DIFFS,
+    PPO_DIFFS,
     PIXELS
     | {"CELLS": 12, "HIDDEN_SIZE": 64, "ROLLOUT_LENGTH": 64, "LEARNING_RATE": 2e-3}
     | {"GAMMA": 0.995, "ENTROPY_WEIGHT": 0.03},
@@ -163,13 +203,45 @@ MAZE = Experiment(
 PONG = Experiment(
     "ppo.py",
     "rnnrl/FlickeringPong-v0",
-    2_000_000,
-    (*PIXEL_DIFFS, ENCODER),
+    1_000_000,
+    (*PPO_DIFFS, FEWER_GAMES, CROP, ENCODER, PREDICTION),
     PIXELS
-    | {"N_ENVS": 32, "ROLLOUT_LENGTH": 48, "EPOCHS": 3, "HIDDEN_SIZE": 128, "LEARNING_RATE": 1.5e-3}
-    | {"GAMMA": 0.98, "GAE_LAMBDA": 0.75, "CLIP_RANGE": 0.15},
+    | {"ROLLOUT_LENGTH": 64, "HIDDEN_SIZE": 128, "LEARNING_RATE": 1e-3}
+    | {"GAMMA": 0.97, "GAE_LAMBDA": 0.8},
 )
-STACKED = gym.envs.registration.EnvSpec("StackedPong", stacked_pong)
+PONG_DRQN = Experiment(
+    "drqn.py",
+    "rnnrl/FlickeringPong-v0",
+    800_000,
+    (WIDER_HEAD, KEEP_MEASURING, FEWER_GAMES, CROP, ENCODER, REPLAYED_PREDICTION),
+    {"HIDDEN_SIZE": 128, "BATCH_SIZE": 24, "BURN_IN": 2, "N_STEP": 5, "BUFFER_ROWS": 16_384}
+    | {"WARMUP": 5000, "LEARNING_RATE": 1e-3, "GAMMA": 0.97, "TAU": 0.03, "REWARD_SCALE": 1}
+    | {"EPSILON": 0.03, "EXPLORATION": 0.08},
+)
+STACKED = gym.envs.registration.EnvSpec("StackedPong", "long_runs:stacked_pong")
+ROBOT_SAC = (
+    {"HIDDEN_SIZE": 48, "BATCH_SIZE": 40, "BURN_IN": 2, "N_STEP": 4, "BUFFER_ROWS": 16_384}
+    | {"WARMUP": 3000, "LEARNING_RATE": 2e-3, "GAMMA": 0.98, "TAU": 0.05}
+    | {"FIRST_TEMPERATURE": 0.02}
+)
+ROBOT_PPO = {
+    "HIDDEN_SIZE": 64,
+    "N_ENVS": 32,
+    "MINIBATCHES": 4,
+    "LEARNING_RATE": 1e-3,
+    "GAMMA": 0.98,
+    "GAE_LAMBDA": 0.9,
+    "ENTROPY_WEIGHT": 0,
+    "REWARD_SCALE": 0.05,
+}
+
+
+def robot(name: str) -> dict[str, Experiment]:
+    env = f"rnnrl/{name}-v0"
+    sac = Experiment("sac.py", env, 400_000, (FEWER_GAMES, LARGER_HEADS), ROBOT_SAC)
+    ppo = Experiment("ppo.py", env, 600_000, (*PPO_DIFFS, FEWER_GAMES, CONTINUOUS), ROBOT_PPO)
+    return {"sac": sac, "sac-no-memory": sac.without_memory(), "ppo": ppo}
+
 
 EXPERIMENTS = {
     "maze": {"ppo": MAZE, "ppo-no-memory": MAZE.without_memory()},
@@ -177,8 +249,35 @@ EXPERIMENTS = {
         "ppo": PONG,
         "ppo-no-memory": PONG.without_memory(),
         "ppo-stack": replace(PONG.without_memory(), env=STACKED),
+        "drqn": PONG_DRQN,
     },
+    "hopper-p": robot("HopperP"),
+    "hopper-v": robot("HopperV"),
+    "cheetah-p": robot("CheetahP"),
+    "cheetah-v": robot("CheetahV"),
 }
+PUBLISHED = {  # book/benchmarks.md has the sources
+    "maze": {"the reference's final score": 0.9},
+    "pong": {"the DRQN paper": 12.1, "nnabla-rl's DRQN": 5.1},
+    "hopper-p": {"PPO with a GRU": 1592, "Ni et al.": 2234},
+    "hopper-v": {"PPO with a GRU": 438, "Ni et al.": 1003},
+    "cheetah-p": {"PPO with a GRU": 1460, "Ni et al.": 2802},
+    "cheetah-v": {"PPO with a GRU": 1072, "Ni et al.": 2073},
+}
+
+
+def load(task: str, name: str, folder: Path = HERE / "results") -> tuple[ModuleType, Any, Any]:
+    """The program, its environments, and the agent of the first seed whose weights are there."""
+    experiment = EXPERIMENTS[task][name]
+    weights = torch.load(min((folder / task).glob(f"{name}-[0-9]*.pt")))
+    envs = (program := experiment.program()).make_envs(experiment.env)
+    spaces = envs.single_observation_space, envs.single_action_space
+    if len(spaces[0].shape) == 3:
+        agent = program.pixel_agent(envs)
+    else:
+        agent = program.Agent(*map(gym.spaces.flatdim, spaces))
+    agent.load_state_dict(weights)
+    return program, envs, agent
 
 
 def run(task: str, name: str, seed: int, out: Path, steps: int | None = None) -> None:
@@ -197,7 +296,7 @@ def run(task: str, name: str, seed: int, out: Path, steps: int | None = None) ->
     versions = ", ".join(f"{each} {version(each)}" for each in ("torch", "gymnasium"))
     what = f"{experiment.file} with {experiment.constants}; {versions}"
     studies.record(name, out / task, seed, measures, what, curve)
-    weights = {key: values.half() for key, values in agent.state_dict().items()}
+    weights = agent.state_dict() | {k: v.detach().half() for k, v in agent.named_parameters()}
     torch.save(weights, out / task / f"{name}-{seed}.pt")
     print(f"mean return: {score:.2f}")
 

@@ -177,6 +177,6 @@ def test_what_is_made_from_the_code_is_up_to_date(monkeypatch):
     pictures = {}
     for chapter in ROOT.glob("notebooks/*.ipynb"):
         pictures |= importlib.import_module("refresh").front_figures(nbformat.read(chapter, 4))
-    assert len(pictures) == 3 and all(file.read_bytes() == png for file, png in pictures.items())
+    assert len(pictures) == 4 and all(file.read_bytes() == png for file, png in pictures.items())
     version = importlib.metadata.version("rnnrl-lessons")
     assert set(re.findall(r"rnnrl_lessons-(.*?)-", prose(ROOT / "book" / "run.md"))) == {version}

@@ -54,7 +54,7 @@ def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
     envs = gym.make_vec(env_id or "CartPole-v1", N_ENVS, "sync", vector_kwargs=mode)
     seen, choices = envs.single_observation_space, envs.single_action_space
     is_vector = isinstance(seen, gym.spaces.Box) and len(seen.shape) == 1
-    is_picture = seen.dtype == np.uint8 and len(seen.shape) == 3 and seen.shape[-1] <= 4
+    is_picture = seen.dtype == np.uint8 and len(shape := seen.shape or ()) == 3 and shape[-1] <= 4
     if not (is_vector or is_picture) or not isinstance(choices, gym.spaces.Discrete):
         needs = "vectors or uint8 pictures [height, width, channels], and Discrete actions"
         sys.exit(f"This needs {needs}, got {seen} and {choices}.")
@@ -152,7 +152,7 @@ class Agent(nn.Module):
 
 
 def new_agent(envs: gym.vector.VectorEnv, memory: type = Memory) -> Agent:
-    if len(envs.single_observation_space.shape) == 3:
+    if len(envs.single_observation_space.shape or ()) == 3:
         return pixel_agent(envs, memory)  # chapter 11
     observation_size = gym.spaces.flatdim(envs.single_observation_space)
     agent = Agent(observation_size, gym.spaces.flatdim(envs.single_action_space), memory)

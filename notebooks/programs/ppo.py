@@ -40,7 +40,7 @@ def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
     envs = gym.make_vec(env_id or "CartPole-v1", N_ENVS, "sync", vector_kwargs=mode)
     seen, choices = envs.single_observation_space, envs.single_action_space
     is_vector = isinstance(seen, gym.spaces.Box) and len(seen.shape) == 1
-    is_picture = seen.dtype == np.uint8 and len(seen.shape) == 3 and seen.shape[-1] <= 4
+    is_picture = seen.dtype == np.uint8 and len(shape := seen.shape or ()) == 3 and shape[-1] <= 4
     if not (is_vector or is_picture) or not isinstance(choices, gym.spaces.Discrete):
         needs = "vectors or uint8 pictures [height, width, channels], and Discrete actions"
         sys.exit(f"This needs {needs}, got {seen} and {choices}.")
@@ -306,7 +306,7 @@ def train(env_id: str | None, steps: int, seed: int) -> tuple[float, Agent, dict
     torch.manual_seed(seed)
     envs = make_envs(env_id)
     spaces = envs.single_observation_space, envs.single_action_space
-    is_picture = len(spaces[0].shape) == 3
+    is_picture = len(spaces[0].shape or ()) == 3
     agent = pixel_agent(envs) if is_picture else Agent(*map(gym.spaces.flatdim, spaces))
     optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5)
     collector = Collector(envs, seed * N_ENVS)

@@ -138,7 +138,7 @@ def plot_curves(
         published: Scores from elsewhere, by name. Each is drawn as a dotted level.
         show: What `groups` was told.
     """
-    ax, lines = ax or subplots()[1], []
+    ax, lines = ax or subplots()[1], list[Any]()
     for curves in groups.values():
         edges = np.linspace(0, min(curve.steps[-1] for curve in curves), _BINS + 1)
         steps = np.ma.stack([binned(c.steps, c.steps, edges) for c in curves]).mean(0)
@@ -152,8 +152,8 @@ def plot_curves(
         ax.fill_between(steps[seen], *band, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
     for name, score in (published or {}).items():
         ax.axhline(score, color=INK, linestyle=":", linewidth=1)
-        place = {"xycoords": ax.get_yaxis_transform(), "va": "bottom", "fontsize": 8}
-        ax.annotate(name, (0.01, score), parse_math=False, **place)
+        place = ax.get_yaxis_transform()
+        ax.text(0.01, score, name, transform=place, va="bottom", size=8, parse_math=False)
     labels = [f"{k} ({len(v)} seeds)" if len(v) > 1 else k for k, v in groups.items()]
     label_curves(ax, lines, labels, _QUANTITIES.get(show, show), title)
     figure = ax.get_figure(root=True)

@@ -1,0 +1,83 @@
+"""The long runs of chapters 11 and 12, at toy size, and the pages that report them."""
+
+import importlib
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from toys import Sampled
+
+from rnnrl_lessons import studies
+
+ROOT = Path(__file__).parents[1]
+SCREEN = gym.spaces.Box(0, 255, (42, 40, 1), np.uint8)
+SENSES, MOTORS = gym.spaces.Box(-5, 5, (4,)), gym.spaces.Box(-1, 1, (3,))
+
+
+@pytest.fixture
+def published(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module("published")
+
+
+def toy(experiment):
+    """The same program, on five-step episodes with the same kind of spaces."""
+    spaces = (SCREEN, gym.spaces.Discrete(6)) if "Pong" in experiment.env else (SENSES, MOTORS)
+    env = gym.envs.registration.EnvSpec("Toy", lambda: Sampled(*spaces))
+    sooner = {"WARMUP": 100} if "WARMUP" in experiment.constants else {}
+    return replace(experiment, env=env, constants=experiment.constants | sooner)
+
+
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [("pong", "ppo"), ("pong", "drqn"), ("hopper-p", "sac-no-memory"), ("cheetah-v", "ppo")],
+)
+def test_a_run_is_recorded_and_its_agent_loads(published, task, name, monkeypatch, tmp_path):
+    long_runs = published.long_runs
+    monkeypatch.setitem(long_runs.EXPERIMENTS[task], name, toy(long_runs.EXPERIMENTS[task][name]))
+    long_runs.run(task, name, 7, tmp_path, steps=300)
+    (curve,) = studies.groups(tmp_path / task)[name]
+    assert curve.measures["steps"] == 300 and 3 < curve.measures["return"] < 8
+
+    _, _, agent = long_runs.load(task, name, tmp_path)
+    for key, stored in torch.load(tmp_path / task / f"{name}-7.pt").items():
+        assert torch.equal(agent.state_dict()[key].to(stored.dtype), stored)
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-no-memory"])
+def test_only_the_control_forgets(published, name):
+    memory = published.long_runs.EXPERIMENTS["maze"][name].program().Memory(3)
+    inputs, state, starts = torch.randn(2, 5, 3), torch.zeros(5, 128), torch.zeros(2, 5).bool()
+    other_past = inputs * torch.tensor([-1, 1])[:, None, None]
+    first, second = (memory(x, state, starts)[0][1] for x in (inputs, other_past))
+    assert torch.equal(first, second) == (name == "ppo-no-memory")
+
+
+def test_the_stack_holds_the_last_four_frames(published):
+    stacked, plain = published.long_runs.stacked_pong(), gym.make("rnnrl/FlickeringPong-v0")
+    stacked.reset(seed=1), plain.reset(seed=1)
+    seen, frames = zip(*((stacked.step(2)[0], plain.step(2)[0]) for _ in range(20)))
+    assert seen[-1].any() and np.array_equal(seen[-1], np.concatenate(frames[-4:], axis=-1))
+
+
+def test_the_stored_runs_are_of_todays_experiments(published):
+    for task, experiments in published.long_runs.EXPERIMENTS.items():
+        assert studies.groups(published.RESULTS / task).keys() <= experiments.keys()
+        for name, experiment in experiments.items():
+            experiment.program()  # its diffs still apply
+            for row in studies.store.read(name, published.RESULTS / task):
+                assert row["steps"] == experiment.steps
+                assert row["agent"].startswith(f"{experiment.file} with {experiment.constants};")
+
+
+def test_the_tables_are_up_to_date(published):
+    for page, text in published.pages_with_tables().items():
+        assert page.read_text(encoding="utf-8") == text, "Run benchmarks/published.py."
+
+
+def test_the_stored_films_and_weights_are_small(published):
+    files = (file for task in published.TASKS for file in (published.RESULTS / task).iterdir())
+    assert 0 < sum(file.stat().st_size for file in files) < 5e6
