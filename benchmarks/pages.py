@@ -15,5 +15,5 @@ def with_tables(page: Path, tables: dict[str, str]) -> str:
 
 
 def table(header: str, rows: list[list[str]]) -> str:
-    lines = [header.split("|"), ["---"] * len(rows[0]), *rows]
+    lines = [header.split("|"), ["---"] * (header.count("|") + 1), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,8 +1,8 @@
 """What goes with the long runs of `notebooks/long_runs.py`.
 
-    python benchmarks/published.py                    # write the tables of their page and the README
-    python benchmarks/published.py film               # record the hopper for chapter 12
-    python benchmarks/published.py recipe pong ppo 0  # a run of the library's recipe, with a seed
+python benchmarks/published.py                    # write the tables of their page and the README
+python benchmarks/published.py film               # record the hopper for chapter 12
+python benchmarks/published.py recipe pong ppo 0  # a run of the library's recipe, with a seed
 """
 
 import sys
@@ -44,7 +44,7 @@ def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = REC
     studies.record(algorithm, out / task, int(seed), measures, f"{rl.__version__}, {settings}")
 
 
-def film(task: str = "hopper-p", steps: int = 240, out: Path = RESULTS) -> None:
+def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
     """Store a film of both agents, and what the one with memory holds beside the true speeds."""
     films = {}
     for name, title in (("sac-no-memory", "without memory"), ("sac", "with LSTMs")):
@@ -63,7 +63,7 @@ def film(task: str = "hopper-p", steps: int = 240, out: Path = RESULTS) -> None:
             held = collector.state[:8, : sac.HIDDEN_SIZE]  # the actor's h
             rows.append((senses, row["inputs"][:8], held, row["acted"][:8]))
         films[title] = frames
-    senses, inputs, held, acted = (np.stack(each) for each in zip(*rows))
+    senses, inputs, held, acted = (np.stack(each) for each in zip(*rows[:240]))
     halves = {"senses": senses, "inputs": inputs, "held": held}
     halves = {name: values.astype(np.float16) for name, values in halves.items()}
     np.savez_compressed(out / task / "played.npz", acted=acted, **halves)

@@ -257,13 +257,19 @@ EXPERIMENTS = {
     "cheetah-v": robot("CheetahV"),
 }
 PUBLISHED = {  # book/benchmarks.md has the sources
-    "maze": {"the reference's final score": 0.9},
+    "maze": {"a public recurrent PPO": 0.9},
     "pong": {"the DRQN paper": 12.1, "nnabla-rl's DRQN": 5.1},
     "hopper-p": {"PPO with a GRU": 1592, "Ni et al.": 2234},
     "hopper-v": {"PPO with a GRU": 438, "Ni et al.": 1003},
     "cheetah-p": {"PPO with a GRU": 1460, "Ni et al.": 2802},
     "cheetah-v": {"PPO with a GRU": 1072, "Ni et al.": 2073},
 }
+
+
+def curves(task: str, folder: Path = HERE / "results") -> dict[str, list]:
+    """The stored runs, for `studies.plot_curves`, in the order of `EXPERIMENTS`."""
+    groups = studies.groups(folder / task)
+    return {name: groups[name] for name in EXPERIMENTS[task] if name in groups}
 
 
 def load(task: str, name: str, folder: Path = HERE / "results") -> tuple[ModuleType, Any, Any]:

@@ -57,7 +57,9 @@ def test_the_rest_of_an_observation_is_as_without_whitening():
     white.inputs.refresh()
     inputs = white.inputs(step.observations, step.actions, step.rewards, step.starts)
     assert inputs.shape[1] == white.inputs.size == 18 + 5
-    np.testing.assert_array_equal(inputs[:, 18:], np.delete(step.inputs.numpy(), np.s_[2:242], axis=1))
+    np.testing.assert_array_equal(
+        inputs[:, 18:], np.delete(step.inputs.numpy(), np.s_[2:242], axis=1)
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "drqn"])

@@ -67,6 +67,8 @@ def robot(name: str, senses: str, **kwargs: Any) -> gym.Env:
         raise ValueError(f"senses must be 'positions' or 'velocities', got {senses!r}.")
     robots = _simulator("pybullet_envs_gymnasium.gym_locomotion_envs", "pybullet-envs-gymnasium")
     env = getattr(robots, f"{name}BulletEnv")(**kwargs)
+    if env.render_mode != "human":  # moving a window's camera fails once the first robot is closed
+        env.camera_adjust = lambda: None
     joints = env.action_space.shape[0]
     kept = np.zeros(env.observation_space.shape, bool)
     kept[3:6] = kept[9 : 8 + 2 * joints : 2] = True  # the body's velocities, then the joints'

@@ -58,6 +58,13 @@ def test_a_robots_two_halves_make_up_its_senses(name, joints, feet):
     np.testing.assert_array_equal(positions, np.delete(whole, speeds, axis=1))
 
 
+def test_a_robot_can_be_filmed_after_another_was_closed():
+    pytest.importorskip("pybullet_envs_gymnasium")
+    first, second = (gym.make("rnnrl/HopperP-v0", render_mode="rgb_array") for _ in range(2))
+    first.reset(), second.reset(), first.close()
+    assert second.render().std() > 10
+
+
 @pytest.mark.parametrize(
     ("task", "module", "package"),
     [
