@@ -89,8 +89,8 @@ def _sentences(source: str) -> dict[str, str]:
         for side in given.keys() & {"above", "below"} if "{" in words else ():
             pattern = ".*".join(map(re.escape, re.split(r"\{.*?\}", words)))
             sentences[pattern] = (
-                f"Whenever this chapter is run, the result must be {side} "
-                f"{ast.unparse(given[side])}, and the one that it is compared with must not be."
+                f"The tests pass if the result is {side} {ast.unparse(given[side])}, and "
+                f"the control's result is not {side} it."
             )
     return sentences
 
