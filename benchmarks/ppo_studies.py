@@ -86,12 +86,18 @@ def studies() -> dict[str, tuple[int | None, int, int, dict[str, ModuleType]]]:
         "torch's weights": edit(PROGRAM, TORCH_WEIGHTS, **CORRIDOR),
         "our initial weights": edit(PROGRAM, **CORRIDOR),
     }
+    longer = {
+        f"{choose.__name__}, {length}": edit(PROGRAM, CHOOSING, choose=choose, LENGTH=length)
+        for choose in (stored, zeroed)
+        for length in (8, 32)
+    }
     return {
         "helpers": (None, 20_000, 5, helpers),
         "corridor of 14": (14, 20_000, 5, weights),
         "corridor of 30": (30, 40_000, 5, weights),
         "first state, CartPole": (None, 20_000, 10, first_states()),
         "first state, corridor": (6, 20_000, 10, first_states(**CORRIDOR)),
+        "sequence length": (None, 20_000, 10, longer),
     }
 
 

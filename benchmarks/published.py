@@ -30,7 +30,12 @@ TASKS = {
     "cheetah-p": "HalfCheetah-P",
     "cheetah-v": "HalfCheetah-V",
 }
-AGENTS = {"no-memory": " without memory", "stack": " with four stacked frames", "": ""}
+AGENTS = {
+    "": "",
+    "no-memory": " without memory",
+    "stack": " with four stacked frames",
+    "as-for-p": " with the settings of the P tasks",
+}
 
 
 def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = RECIPES) -> None:

@@ -1,4 +1,4 @@
-"""The studies of chapters 7 and 8: `drqn.py` and `sac.py`, each with one thing changed.
+"""The studies of chapters 6 to 8: `drqn.py` and `sac.py`, each with one thing changed.
 
 Runs that `notebooks/results` holds already are skipped: delete their files to repeat them.
 """
@@ -59,6 +59,35 @@ CRITIC_ALONE = """
 - proposed, log_probs = squashed_sample(agent.actor(actor_features))
 + proposed, log_probs = squashed_sample(agent.actor(actor_features.detach()))
 """
+# Every unit begins with a time scale of 2 steps, as in a plain `nn.LSTM`.
+QUICK_UNITS = """
+- biases = [-keep, keep, 0 * keep, 0 * keep]
++ biases = [0 * keep] * 4
+"""
+# The critic's memory reads the judged action, in the place of the last one. Needs BURN_IN = 0.
+WRONG_WIRING = """
++ def judging(inputs: Tensor, actions: Tensor) -> Tensor:
++     return torch.cat([inputs[..., : -actions.shape[-1]], actions], dim=-1)
+  def mlp(inputs: int, outputs: int) -> nn.Sequential:
+
+- _, critic_state = self.critic_memory(x[None], critic_state, starts[None])
+  actions, _ = squashed_sample(self.actor(features[0]), noise)
++ _, critic_state = self.critic_memory(judging(x, actions)[None], critic_state, starts[None])
+
+- q = agent.q(features.detach(), proposed).amin(0)
++ q = agent.q(features, proposed).amin(0)
+
+- features = unroll_window(agent.critic_memory, batch, critic_state)[:T]
++ taken = batch | {"inputs": judging(batch["inputs"], batch["actions"])}
++ batch = batch | {"inputs": judging(batch["inputs"], proposed)}
++ features = unroll_window(agent.critic_memory, taken, critic_state)[:T]
++ agent.critic_memory.requires_grad_(False)
++ what_if = unroll_window(agent.critic_memory, batch, critic_state)[:T]
++ agent.critic_memory.requires_grad_(True)
+
+- + actor_loss(agent, features, proposed[:T], log_probs[:T])
++ + actor_loss(agent, what_if, proposed[:T], log_probs[:T])
+"""
 ARMS: dict[str, dict[str, tuple[list[str], dict[str, Any]]]] = {
     "drqn": {
         "zeros": ([ZEROS], {"BURN_IN": 0}),
@@ -68,6 +97,7 @@ ARMS: dict[str, dict[str, tuple[list[str], dict[str, Any]]]] = {
         "from the start": ([FROM_THE_START], {}),
         "oldest": ([OLDEST], {"BURN_IN": 0}),
         "oldest, burn-in": ([OLDEST], {}),
+        "1-step targets": ([], {"N_STEP": 1}),
     },
     "echo": {
         "stored": ([], {**FOR_ECHO, "BURN_IN": 0}),
@@ -78,6 +108,8 @@ ARMS: dict[str, dict[str, tuple[list[str], dict[str, Any]]]] = {
         "zeros": ([ZEROS], {"BURN_IN": 0}),
         "stored": ([], {"BURN_IN": 0}),
         "stored, burn-in": ([], {}),
+        "zeros, quick units": ([ZEROS, QUICK_UNITS], {"BURN_IN": 0}),
+        "wrong wiring": ([WRONG_WIRING], {"BURN_IN": 0}),
         "shared, both losses": ([SHARED], {}),
         "shared, critic's loss": ([SHARED, CRITIC_ALONE], {}),
     },

@@ -75,7 +75,8 @@ WIDER_HEADS = """
 """
 STANDARD_ADVANTAGES = """
 - return {**rollout, "advantages": advantages, "returns": advantages + values}
-+ standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
++ real = advantages[rollout["acted"]]  # the statistics leave out the final rows
++ standardised = (advantages - real.mean()) / (real.std() + 1e-8)
 + return {**rollout, "advantages": standardised, "returns": advantages + values}
 """
 PREDICTION = """
@@ -162,6 +163,15 @@ LARGER_HEADS = """
 + first = [nn.Linear(inputs, 128), nn.LayerNorm(128), nn.ReLU()]
 + return nn.Sequential(*first, nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, outputs))
 """
+SLOW_MEMORIES = """
+- optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5, fused=True)
++ memories = [weights for name, weights in agent.named_parameters() if "memory" in name]
++ others = [weights for name, weights in agent.named_parameters() if "memory" not in name]
++ optimizer = torch.optim.Adam([{"params": others}, {"params": memories}], eps=1e-5, fused=True)
+
+  optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
++ optimizer.param_groups[1]["lr"] = 0.03 * LEARNING_RATE * (1 - step / steps)
+"""
 
 
 @dataclass(frozen=True)
@@ -224,6 +234,7 @@ ROBOT_SAC = (
     | {"WARMUP": 3000, "LEARNING_RATE": 2e-3, "GAMMA": 0.98, "TAU": 0.05}
     | {"FIRST_TEMPERATURE": 0.02}
 )
+FOR_VELOCITIES = {"LENGTH": 32, "BATCH_SIZE": 14, "N_STEP": 8, "GAMMA": 0.99, "BUFFER_ROWS": 3072}
 ROBOT_PPO = {
     "HIDDEN_SIZE": 64,
     "N_ENVS": 32,
@@ -240,7 +251,10 @@ def robot(name: str) -> dict[str, Experiment]:
     env = f"rnnrl/{name}-v0"
     sac = Experiment("sac.py", env, 400_000, (FEWER_GAMES, LARGER_HEADS), ROBOT_SAC)
     ppo = Experiment("ppo.py", env, 600_000, (*PPO_DIFFS, FEWER_GAMES, CONTINUOUS), ROBOT_PPO)
-    return {"sac": sac, "sac-no-memory": sac.without_memory(), "ppo": ppo}
+    if name.endswith("P"):
+        return {"sac": sac, "sac-no-memory": sac.without_memory(), "ppo": ppo}
+    long = replace(sac, diffs=(*sac.diffs, SLOW_MEMORIES), constants=ROBOT_SAC | FOR_VELOCITIES)
+    return {"sac": long, "sac-no-memory": long.without_memory(), "sac-as-for-p": sac, "ppo": ppo}
 
 
 EXPERIMENTS = {
