@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -122,6 +123,8 @@ def test_every_command_runs(page, beside_the_thermostat, capsys):
     (grid,) = (code for code in blocks("book/your_environment.md", "python") if "MiniGrid" in code)
     Path("grid.py").write_text(grid)
     lines = re.findall(r"(?m)^rnnrl (\w.*)", prose(page))
+    for task in re.findall(r"(?m)^python long_runs.py ([\w-]+)", prose(page)):  # as if it had run
+        shutil.copytree(ROOT / "notebooks" / "results" / task, f"runs/{task}", dirs_exist_ok=True)
     if page.name == "commands.md":
         Path("maze.toml").write_text(*blocks("book/commands.md", "toml"))
         lines.append("train --config maze.toml")

@@ -162,6 +162,11 @@ def new_agent(envs: gym.vector.VectorEnv, memory: type = Memory) -> Agent:
     return agent
 
 
+def whitening_matrix(covariance: Tensor, floor: float = 0.5) -> Tensor:  # [F, F] to [F, F]
+    variances, directions = torch.linalg.eigh(covariance)  # each column is one direction
+    return directions / (variances + floor**2).sqrt() @ directions.T
+
+
 CELLS = 14  # a picture is shrunk to CELLS x CELLS
 
 
@@ -170,11 +175,6 @@ def shrink(pictures: Tensor) -> Tensor:
     planes = pictures.movedim(-1, 1).float()
     small = nn.functional.interpolate(planes, (CELLS, CELLS), mode="bilinear", antialias=True)
     return small.flatten(1)
-
-
-def whitening_matrix(covariance: Tensor, floor: float = 0.5) -> Tensor:  # [F, F] to [F, F]
-    variances, directions = torch.linalg.eigh(covariance)  # each column is one direction
-    return directions / (variances + floor**2).sqrt() @ directions.T
 
 
 class Whitener(nn.Module):
