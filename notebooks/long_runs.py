@@ -204,7 +204,7 @@ PIXELS = {"REWARD_SCALE": 1, "VALUE_WEIGHT": 2, "GAE_LAMBDA": 0.9}
 MAZE = Experiment(
     "ppo.py",
     "rnnrl/MemoryS9-v0",
-    250_000,
+    500_000,
     PPO_DIFFS,
     PIXELS
     | {"CELLS": 12, "HIDDEN_SIZE": 64, "ROLLOUT_LENGTH": 64, "LEARNING_RATE": 2e-3}
