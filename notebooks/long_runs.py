@@ -1,6 +1,6 @@
 """The long runs of chapters 11 and 12: your programs, with the changes that those chapters show.
 
-    python long_runs.py pong ppo --seed 2
+    python long_runs.py pong ppo --seed 5
 
 Each run adds a row to OUT/TASK/AGENT.csv, and `rnnrl plot OUT/TASK` draws them. A seed that is
 there already is skipped, so a series that was interrupted goes on with the same command.
@@ -215,9 +215,7 @@ PONG = Experiment(
     "rnnrl/FlickeringPong-v0",
     1_000_000,
     (*PPO_DIFFS, FEWER_GAMES, CROP, ENCODER, PREDICTION),
-    PIXELS
-    | {"ROLLOUT_LENGTH": 64, "HIDDEN_SIZE": 128, "LEARNING_RATE": 1e-3}
-    | {"GAMMA": 0.97, "GAE_LAMBDA": 0.8},
+    PIXELS | {"ROLLOUT_LENGTH": 64, "HIDDEN_SIZE": 128, "LEARNING_RATE": 1e-3},
 )
 PONG_DRQN = Experiment(
     "drqn.py",

@@ -78,14 +78,13 @@ _PIXELS = {
     "hidden_size": 128,
     "head_sizes": (128,),
     "learning_rate": 1e-3,
-    "gamma": 0.97,
 }
 _PIXELS_PPO = {
     "critic": "shared",
     "activation": "relu",
     "rollout_length": 64,
     "epochs": 4,
-    "gae_lambda": 0.8,
+    "gae_lambda": 0.9,
     "normalize_advantages": True,
     "entropy_weight": 0.01,
     "prediction_weight": 10,
@@ -98,6 +97,7 @@ _PIXELS_DRQN = {
     "n_step": 5,
     "update_every": 32,
     "warmup": 5000,
+    "gamma": 0.97,
     "tau": 0.03,
     "prediction_weight": 1,
 }
