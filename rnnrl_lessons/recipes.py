@@ -101,15 +101,16 @@ _PIXELS_DRQN = {
     "tau": 0.03,
     "prediction_weight": 1,
 }
-_CONTROL = {"hidden_size": 48, "head_sizes": (128, 128), "gamma": 0.98}
+_CONTROL = {"hidden_size": 48, "head_sizes": (128, 128)}
 _CONTROL_REPLAY = {
-    "buffer_size": 250_000,
-    "batch_size": 40,
-    "sequence_length": 8,
+    "buffer_size": 50_000,
+    "batch_size": 14,
+    "sequence_length": 32,
     "burn_in": 2,
-    "n_step": 4,
+    "n_step": 8,
     "warmup": 3000,
     "learning_rate": 2e-3,
+    "memory_learning_rate": 6e-5,
     "tau": 0.05,
 }
 _CONTROL_PPO = {
@@ -118,6 +119,7 @@ _CONTROL_PPO = {
     "sequence_length": 16,
     "minibatches": 8,
     "learning_rate": 1e-3,
+    "gamma": 0.98,
     "gae_lambda": 0.9,
     "normalize_advantages": True,
     "entropy_weight": 0.0,
