@@ -257,9 +257,9 @@ def n_step_targets(batch: Steps, values: Tensor, gamma: float, n: int) -> Tensor
     """From the `values` [T + n, B] of all rows to the targets [T, B] of the learning rows."""
     rewards, targets = REWARD_SCALE * batch["rewards"], values
     for _ in range(n):
-        T = len(targets) - 1
-        ahead = rewards[:T] + gamma * torch.where(batch["terminated"][:T], 0, targets[1:])
-        targets = torch.where(batch["acted"][:T], ahead, values[:T])
+        left = len(targets) - 1
+        ahead = rewards[:left] + gamma * torch.where(batch["terminated"][:left], 0, targets[1:])
+        targets = torch.where(batch["acted"][:left], ahead, values[:left])
     return targets
 
 
