@@ -7,6 +7,7 @@ python benchmarks/published.py recipe pong ppo 0  # a run of the library's recip
 
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = REC
     run = rl.train(algorithm, like.env, steps, seed=int(seed), **settings)
     score = rl.evaluate(run.agent, like.env, 64 if task == "maze" else 16).mean()
     measures = {"return": score, "steps": steps, "CPU minutes": (time.process_time() - began) / 60}
-    studies.record(algorithm, out / task, int(seed), measures, f"{rl.__version__}, {settings}")
+    what = f"{version('rnnrl-lessons')}, {settings}"
+    studies.record(algorithm, out / task, int(seed), measures, what)
 
 
 def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:

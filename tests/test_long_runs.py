@@ -47,6 +47,16 @@ def test_a_run_is_recorded_and_its_agent_loads(published, task, name, monkeypatc
         assert torch.equal(agent.state_dict()[key].to(stored.dtype), stored)
 
 
+@pytest.mark.filterwarnings("ignore:warmup")
+def test_a_recipes_run_is_recorded(published, monkeypatch, tmp_path):
+    experiments = published.long_runs.EXPERIMENTS["hopper-p"]
+    short = replace(experiments["sac"], env=lambda: Sampled(SENSES, MOTORS))
+    monkeypatch.setitem(experiments, "sac", short)
+    published.recipe("hopper-p", "td3", "7", steps=300, out=tmp_path)
+    (row,) = studies.store.read("td3", tmp_path / "hopper-p")
+    assert (row["seed"], row["steps"]) == (7, 300) and 2 < row["return"] < 12
+
+
 @pytest.mark.parametrize("name", ["ppo", "ppo-no-memory"])
 def test_only_the_control_forgets(published, name):
     memory = published.long_runs.EXPERIMENTS["maze"][name].program().Memory(3)
