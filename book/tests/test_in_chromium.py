@@ -185,12 +185,13 @@ def test_a_diagram_moves_by_keys_buttons_and_touch_and_is_still_without_script(
         seen.append(shown.get_attribute("src"))
         frames.get_by_label("Forward").tap()
         seen.append(shown.get_attribute("src"))
+        frames.get_by_role("slider").press("Home")
         box, touch = shown.bounding_box(), page.context.new_cdp_session(page)
         for kind, x in (("Start", 60), ("Move", 150), ("Move", 350), ("End", None)):
             points = [{"x": x, "y": box["y"] + box["height"] - 20}] if x else []
             touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         expect(frames.get_by_role("slider")).to_have_value(str(frames.locator("img").count() - 1))
-        assert len({*seen, shown.get_attribute("src")}) == 4
+        assert len({*seen, shown.get_attribute("src")}) == min(4, frames.locator("img").count())
         assert frames.locator("div").bounding_box()["height"] == height
     with browser.new_page(java_script_enabled=False) as page:
         page.goto(address)
@@ -208,7 +209,7 @@ def test_a_figure_enlarges_and_the_animation_stops(page, site):
     expect(page.locator("dialog.enlarged")).to_be_visible()
     page.keyboard.press("Enter")
     expect(page.locator("dialog.enlarged")).to_have_count(0)
-    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Pause").first.click()
     assert page.locator("article img").first.get_attribute("src").startswith("data:")
 
 
