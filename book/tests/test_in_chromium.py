@@ -279,7 +279,7 @@ def test_added_lines_stand_out_and_only_claims_get_ticks(page, site):
 
 def test_a_claims_bar_and_a_predictions_answer_are_folded(page, site):
     page.goto(f"{site}notebooks/02_sequences_and_padding.html")
-    claim, bar = page.locator(".claim summary"), "must be above 0.7"
+    claim, bar = page.locator(".claim summary"), "is above 0.7"
     expect(claim).to_be_hidden()
     page.get_by_text("Show the answer").last.click()
     expect(claim).to_have_text(re.compile(r"it outputs [\d.]+ with the mask"))
