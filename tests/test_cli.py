@@ -93,8 +93,8 @@ def test_help_lists_every_setting(capsys):
         main(["train", "--help"])
     text = capsys.readouterr().out
     names = {each.name for cls in AGENTS.values() for each in fields(cls.settings_class)}
-    listed = {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", text)}
-    assert names - listed == {"encoder", "quirks"}
+    listed = re.findall(r"--([\w-]+)", text)
+    assert {name for name in names if name.replace("_", "-") not in listed} == {"encoder", "quirks"}
 
 
 def test_flags_outrank_the_file(rnnrl):
