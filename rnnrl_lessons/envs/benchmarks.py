@@ -9,6 +9,8 @@ import numpy as np
 from gymnasium.wrappers import TransformAction, TransformObservation
 from PIL import Image
 
+from rnnrl_lessons.envs.robots import QuickStep
+
 
 class Flicker(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Replace each observation with zeros, with a given probability."""
@@ -69,6 +71,8 @@ def robot(name: str, senses: str, **kwargs: Any) -> gym.Env:
     env = getattr(robots, f"{name}BulletEnv")(**kwargs)
     if env.render_mode != "human":  # moving a window's camera fails once the first robot is closed
         env.camera_adjust = lambda: None
+    if name in ("Hopper", "HalfCheetah", "Walker2D"):
+        env = QuickStep(env)
     joints = env.action_space.shape[0]
     kept = np.zeros(env.observation_space.shape, bool)
     kept[3:6] = kept[9 : 8 + 2 * joints : 2] = True  # the body's velocities, then the joints'

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-import rnnrl_lessons  # noqa: F401
+from rnnrl_lessons.envs.robots import QuickStep
 
 
 def play(env, steps, seed=0):
@@ -53,9 +53,30 @@ def test_a_robots_two_halves_make_up_its_senses(name, joints, feet):
     positions, same_rewards = play(gym.make(f"rnnrl/{name}P-v0"), 8)
     velocities, _ = play(gym.make(f"rnnrl/{name}V-v0"), 8)
     speeds = [3, 4, 5, *(9 + 2 * joint for joint in range(joints))]
-    assert positions.shape[1] == 5 + joints + feet and rewards == same_rewards
+    assert positions.shape[1] == 5 + joints + feet
+    np.testing.assert_allclose(same_rewards, rewards, atol=1e-5)
     np.testing.assert_array_equal(velocities, whole[:, speeds])
     np.testing.assert_array_equal(positions, np.delete(whole, speeds, axis=1))
+
+
+@pytest.mark.parametrize("name", ["Hopper", "HalfCheetah", "Walker2D"])
+def test_the_quick_step_is_the_packages_own(name):
+    robots = pytest.importorskip("pybullet_envs_gymnasium.gym_locomotion_envs")
+    theirs, ours = (getattr(robots, f"{name}BulletEnv")() for _ in range(2))
+    quick, falls = QuickStep(ours), 0
+    theirs.reset(seed=0), quick.reset(seed=0)
+    for action in np.random.default_rng(0).uniform(-1.2, 1.2, (600, *ours.action_space.shape)):
+        (seen, reward, *rest), (same, same_reward, *same_rest) = (
+            env.step(action.astype(np.float32)) for env in (theirs, quick)
+        )
+        np.testing.assert_allclose([*same, same_reward], [*seen, reward], atol=1e-5)
+        assert same_rest == rest and np.allclose(*(x.robot.body_real_xyz for x in (ours, theirs)))
+        if rest[0]:
+            falls += 1
+            theirs.reset(), quick.reset()
+    assert (falls > 5) == (name != "HalfCheetah")
+    with pytest.raises(ValueError, match="finite numbers"):
+        quick.step(action * np.nan)
 
 
 def test_a_robot_can_be_filmed_after_another_was_closed():
