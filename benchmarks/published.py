@@ -35,7 +35,7 @@ AGENTS = {
     "": "",
     "no-memory": " without memory",
     "stack": " with four stacked frames",
-    "as-for-p": " with the settings of the P tasks",
+    "lstm": " with its LSTMs",
 }
 
 
@@ -52,9 +52,9 @@ def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = REC
 
 
 def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
-    """Store a film of both agents, and what the one with memory holds beside the true speeds."""
+    """Store a film of both agents, and the inputs of the one with memory beside all its senses."""
     films = {}
-    for name, title in (("sac-no-memory", "without memory"), ("sac", "with LSTMs")):
+    for name, title in (("sac-no-memory", "without memory"), ("sac", "with memory")):
         sac, envs, agent = long_runs.load(task, name)
         collector, robots = sac.Collector(envs, agent, seed=1000), envs.unwrapped.envs[:8]
         camera, frames, rows, filming = robots[0].unwrapped, [], [], True
@@ -67,13 +67,10 @@ def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
                 picture = Image.fromarray(camera.render()).quantize(16).convert("RGB")
                 frames.append((np.array(picture), "" if filming else f"it fell at step {step}"))
             row = collector.step(noise=0)
-            held = collector.state[:8, : sac.HIDDEN_SIZE]  # the actor's h
-            rows.append((senses, row["inputs"][:8], held, row["acted"][:8]))
+            rows.append((senses, row["inputs"][:8], row["acted"][:8]))
         films[title] = frames
-    senses, inputs, held, acted = (np.stack(each) for each in zip(*rows[:240]))
-    halves = {"senses": senses, "inputs": inputs, "held": held}
-    halves = {name: values.astype(np.float16) for name, values in halves.items()}
-    np.savez_compressed(out / task / "played.npz", acted=acted, **halves)
+    senses, inputs, acted = (np.stack(each) for each in zip(*rows[:240]))
+    np.savez_compressed(out / task / "played.npz", senses=senses, inputs=inputs, acted=acted)
     (out / task / "film.png").write_bytes(figures.side_by_side(films, milliseconds=70))
 
 

@@ -163,14 +163,108 @@ LARGER_HEADS = """
 + first = [nn.Linear(inputs, 128), nn.LayerNorm(128), nn.ReLU()]
 + return nn.Sequential(*first, nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, outputs))
 """
-SLOW_MEMORIES = """
-- optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5, fused=True)
-+ memories = [weights for name, weights in agent.named_parameters() if "memory" in name]
-+ others = [weights for name, weights in agent.named_parameters() if "memory" not in name]
-+ optimizer = torch.optim.Adam([{"params": others}, {"params": memories}], eps=1e-5, fused=True)
+TRACES = """
+  from torch import Tensor, nn
++ from traces import Traces
+
+- self.state_size = 4 * HIDDEN_SIZE
+  self.normalizer = Normalizer(observation_size)
+- size = observation_size + action_size
+- self.actor_memory = memory(size)
+- self.critic_memory = memory(size)
+- self.actor = mlp(size + HIDDEN_SIZE, 2 * action_size)
+- self.critics = nn.ModuleList(mlp(size + HIDDEN_SIZE + action_size, 1) for _ in range(2))
++ self.memory = Traces(observation_size + action_size + 1, DECAYS)  # for actor and critics
++ self.state_size, size = self.memory.state_size, self.memory.output_size
++ self.actor = mlp(size, 2 * action_size)
++ self.critics = nn.ModuleList(mlp(size + action_size, 1) for _ in range(2))
+
+- return torch.cat([self.normalizer(observations), last_actions * shown], dim=-1)
++ return torch.cat([observations.float(), last_actions * shown], dim=-1)  # as they come
+
+- actor_state, critic_state = state.chunk(2, dim=-1)
+- features, actor_state = self.actor_memory(x[None], actor_state, starts[None])
+- _, critic_state = self.critic_memory(x[None], critic_state, starts[None])
+- actions, _ = squashed_sample(self.actor(features[0]), noise)
+- return actions, torch.cat([actor_state, critic_state], dim=-1)
++ rows, state = self.memory(x[None], state, starts[None])
++ return squashed_sample(self.actor(self.memory.whiten(rows[0])), noise)[0], state
+
+- self.last_actions = agent.random_actions()
++ self.last_actions = torch.zeros(N_ENVS, agent.action_size + 1)  # and the last reward
+
+- self.last_actions = actions
++ self.last_actions = torch.cat([actions, rewards[:, None]], dim=-1)
+
+- actor_state, critic_state = batch["state"].chunk(2, dim=-1)
+- actor_features = unroll_window(agent.actor_memory, batch, actor_state)
+- proposed, log_probs = squashed_sample(agent.actor(actor_features))
+- features = unroll_window(agent.critic_memory, batch, critic_state)[:T]
++ rows = unroll_window(agent.memory, batch, batch["state"])  # [1 + n, B, ...], since T is 1
++ last = batch["acted"][:-1].cumprod(0).sum(0)  # [B]: the row from which a target bootstraps
++ both = agent.memory.whiten(torch.stack([rows[0], rows[last, torch.arange(len(last))]]))
++ proposed, log_probs = squashed_sample(agent.actor(both))
++ features, last_features = both.chunk(2)  # each [1, B, ...]
+  with torch.no_grad():
+-     target_features = unroll_window(target.critic_memory, batch, critic_state)
+-     bonus = -agent.log_temperature.exp() * log_probs
+-     values = target.q(target_features, proposed).amin(0) + bonus
++     bonus = -agent.log_temperature.exp() * log_probs[1:]
++     values = target.q(last_features, proposed[1:]).amin(0) + bonus
++     values = values.expand(len(rows), -1)  # only that of the last row will be read
+
+  buffer.add(collector.step(noise=1))
++ if step >= next_measuring:
++     seen = sample(buffer, 10_000, length=1, burn_in=0, n_step=0)
++     agent.memory.measure(unroll_window(agent.memory, seen, seen["state"])[0])
++     next_measuring = 1.05 * step
+
+  target = copy.deepcopy(agent)
++ next_measuring = WARMUP - N_ENVS  # the step at which to measure the whitening again
+
+  TAU = 0.1
++ DECAYS = (0, 0.8, 0.95, 0.99)  # the traces hold an input for about 1, 5, 20 and 100 steps
+"""
+MEAN_OF_TWINS = """
+- values = target.q(last_features, proposed[1:]).amin(0) + bonus
++ values = target.q(last_features, proposed[1:]).mean(0) + bonus
+
+- q = agent.q(features.detach(), proposed).amin(0)
++ q = agent.q(features.detach(), proposed).mean(0)
+"""
+COOLING = """
+  + actor_loss(agent, features, proposed[:T], log_probs[:T])
+- + temperature_loss(agent, log_probs[:T])
 
   optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
-+ optimizer.param_groups[1]["lr"] = 0.03 * LEARNING_RATE * (1 - step / steps)
++ agent.log_temperature.data.fill_(np.log(FIRST_TEMPERATURE * COOLING ** (step / steps)))
+
+  TAU = 0.1
++ COOLING = 0.06  # over the run, the temperature falls to this share of the first
+"""
+COSTLY_FALLS = """
+- return dict(row, actions=actions, rewards=rewards, terminated=terminated)
++ rewards = rewards - FALL * terminated  # after the score was kept
++ return dict(row, actions=actions, rewards=rewards, terminated=terminated)
+
+  TAU = 0.1
++ FALL = 50  # what a fall costs in training
+"""
+SHORT_EPISODES = """
+- def make_envs(env_id: str | None) -> gym.vector.VectorEnv:
++ def make_envs(env_id: str | None, **options: int) -> gym.vector.VectorEnv:
+
+- envs = gym.make_vec(env_id or "Pendulum-v1", N_ENVS, "sync", vector_kwargs=mode)
++ envs = gym.make_vec(env_id or "Pendulum-v1", N_ENVS, "sync", vector_kwargs=mode, **options)
+
+- envs = make_envs(env_id)
++ envs = make_envs(env_id, max_episode_steps=EPISODE)
+
+- scores = [evaluate(agent, envs, 10**6)]
++ scores = [evaluate(agent, make_envs(env_id), 10**6)]  # on whole episodes
+
+  TAU = 0.1
++ EPISODE = 200  # the most steps of an episode in training
 """
 
 
@@ -227,12 +321,15 @@ PONG_DRQN = Experiment(
     | {"EPSILON": 0.03, "EXPLORATION": 0.08},
 )
 STACKED = gym.envs.registration.EnvSpec("StackedPong", "long_runs:stacked_pong")
-ROBOT_SAC = (
+WITH_LSTMS = (
     {"HIDDEN_SIZE": 48, "BATCH_SIZE": 40, "BURN_IN": 2, "N_STEP": 4, "BUFFER_ROWS": 16_384}
     | {"WARMUP": 3000, "LEARNING_RATE": 2e-3, "GAMMA": 0.98, "TAU": 0.05}
     | {"FIRST_TEMPERATURE": 0.02}
 )
-FOR_VELOCITIES = {"LENGTH": 32, "BATCH_SIZE": 14, "N_STEP": 8, "GAMMA": 0.99, "BUFFER_ROWS": 3072}
+ROBOT_SAC: dict[str, float] = {"N_ENVS": 32, "UPDATE_EVERY": 32, "BATCH_SIZE": 256, "LENGTH": 1}
+ROBOT_SAC |= {"BURN_IN": 0, "WARMUP": 4000, "TAU": 0.05}
+FOR_HOPPER = {"GAMMA": 0.99, "N_STEP": 5, "LEARNING_RATE": 2e-3, "FIRST_TEMPERATURE": 0.05}
+FOR_CHEETAH = {"GAMMA": 0.98, "N_STEP": 3, "LEARNING_RATE": 3e-3, "FIRST_TEMPERATURE": 0.025}
 ROBOT_PPO = {
     "HIDDEN_SIZE": 64,
     "N_ENVS": 32,
@@ -245,14 +342,13 @@ ROBOT_PPO = {
 }
 
 
-def robot(name: str) -> dict[str, Experiment]:
-    env = f"rnnrl/{name}-v0"
-    sac = Experiment("sac.py", env, 400_000, (FEWER_GAMES, LARGER_HEADS), ROBOT_SAC)
+def robot(name: str, steps: int, constants: dict, *own: str) -> dict[str, Experiment]:
+    env, diffs = f"rnnrl/{name}-v0", (FEWER_GAMES, LARGER_HEADS, TRACES, COOLING, *own)
+    sac = Experiment("sac.py", env, steps, diffs, ROBOT_SAC | constants)
     ppo = Experiment("ppo.py", env, 600_000, (*PPO_DIFFS, FEWER_GAMES, CONTINUOUS), ROBOT_PPO)
-    if name.endswith("P"):
-        return {"sac": sac, "sac-no-memory": sac.without_memory(), "ppo": ppo}
-    long = replace(sac, diffs=(*sac.diffs, SLOW_MEMORIES), constants=ROBOT_SAC | FOR_VELOCITIES)
-    return {"sac": long, "sac-no-memory": long.without_memory(), "sac-as-for-p": sac, "ppo": ppo}
+    control = replace(sac, constants=sac.constants | {"DECAYS": ()})
+    lstms = Experiment("sac.py", env, 400_000, (FEWER_GAMES, LARGER_HEADS), WITH_LSTMS)
+    return {"sac": sac, "sac-no-memory": control, "sac-lstm": lstms, "ppo": ppo}
 
 
 EXPERIMENTS = {
@@ -263,10 +359,10 @@ EXPERIMENTS = {
         "ppo-stack": replace(PONG.without_memory(), env=STACKED),
         "drqn": PONG_DRQN,
     },
-    "hopper-p": robot("HopperP"),
-    "hopper-v": robot("HopperV"),
-    "cheetah-p": robot("CheetahP"),
-    "cheetah-v": robot("CheetahV"),
+    "hopper-p": robot("HopperP", 800_000, FOR_HOPPER, COSTLY_FALLS),
+    "hopper-v": robot("HopperV", 800_000, FOR_HOPPER, COSTLY_FALLS),
+    "cheetah-p": robot("CheetahP", 600_000, FOR_CHEETAH, MEAN_OF_TWINS),
+    "cheetah-v": robot("CheetahV", 600_000, FOR_CHEETAH, MEAN_OF_TWINS, SHORT_EPISODES),
 }
 PUBLISHED = {  # book/benchmarks.md has the sources
     "maze": {"a public recurrent PPO": 0.9},
@@ -331,6 +427,7 @@ def main() -> None:
     if args.agent not in EXPERIMENTS[args.task]:
         parser.error(f"{args.task} has the agents {', '.join(EXPERIMENTS[args.task])}.")
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # checks that take time
     torch.set_flush_denormal(True)  # numbers below 1e-38 become 0; a CPU is slow with them
     for seed in args.seed:
         if seed in (row["seed"] for row in studies.store.read(args.agent, args.out / args.task)):

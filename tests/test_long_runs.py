@@ -2,6 +2,7 @@
 
 import importlib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -33,7 +34,7 @@ def toy(experiment):
 
 @pytest.mark.parametrize(
     ("task", "name"),
-    [("pong", "ppo"), ("pong", "drqn"), ("hopper-p", "sac-no-memory"), ("cheetah-v", "ppo")],
+    [("pong", "ppo"), ("pong", "drqn"), ("hopper-p", "sac"), ("cheetah-v", "ppo")],
 )
 def test_a_run_is_recorded_and_its_agent_loads(published, task, name, monkeypatch, tmp_path):
     long_runs = published.long_runs
@@ -64,6 +65,59 @@ def test_only_the_control_forgets(published, name):
     other_past = inputs * torch.tensor([-1, 1])[:, None, None]
     first, second = (memory(x, state, starts)[0][1] for x in (inputs, other_past))
     assert torch.equal(first, second) == (name == "ppo-no-memory")
+
+
+@pytest.fixture
+def traces(published):
+    return importlib.import_module("traces")
+
+
+def test_traces_follow_their_equation_and_restart(traces):
+    inputs = torch.tensor([10.0, 0, 0, 4, 0]).view(5, 1, 1)
+    starts = torch.tensor([0, 0, 0, 1, 0]).bool()[:, None]
+    rows, state = traces.Traces(1, (0, 0.8))(inputs, torch.zeros(1, 2), starts)
+    expected = [[10, 0, 0], [0, 10, 2], [0, 0, 1.6], [4, 4, 4], [0, 4, 4]]
+    torch.testing.assert_close(rows[:, 0], torch.tensor(expected))
+    torch.testing.assert_close(state, torch.tensor([[0, 3.2]]))
+
+
+def test_whitening_shows_a_faint_difference_and_leaves_a_constant_alone(traces):
+    torch.manual_seed(0)
+    height, speed = torch.randn(2, 4000)
+    rows = torch.stack([height + 0.1 * speed, torch.full([4000], 3), height, 0 * height], dim=1)
+    (memory := traces.Traces(2, (0,))).measure(rows)
+    white = memory.whiten(rows)
+    assert (white[:, 0] - white[:, 2]).std() > 0.5 and white[:, 1::2].abs().max() < 1e-3
+
+
+def test_the_two_rows_of_a_window_give_the_loss_of_all_rows(published):
+    """`TRACES` values only the row at which a target stops, which an episode's end may move."""
+    experiment = toy(published.long_runs.EXPERIMENTS["hopper-p"]["sac"])
+    sac = replace(experiment, constants=experiment.constants | {"N_STEP": 3}).program()
+    _, agent, buffer = sac.train(experiment.env, 600, seed=0)
+    batch = sac.sample(buffer, 64, 1, 0, 3)
+    batch["terminated"][:] = False  # so every end is a time limit, and bootstraps
+    assert len(batch["acted"][:-1].cumprod(0).sum(0).unique()) == 4
+    sac.squashed_sample = partial(sac.squashed_sample, noise=0)
+
+    features = agent.memory.whiten(sac.unroll_window(agent.memory, batch, batch["state"]))
+    proposed, log_probs = sac.squashed_sample(agent.actor(features))
+    values = agent.q(features, proposed).amin(0) - agent.log_temperature.exp() * log_probs
+    targets = sac.n_step_targets(batch, values, sac.GAMMA, 3)
+    losses = sac.critic_loss(agent, features[:1], batch["actions"][:1], targets)
+    losses += sac.actor_loss(agent, features[:1], proposed[:1], log_probs[:1])
+    torch.testing.assert_close(sac.sac_loss(agent, agent, batch), losses[batch["mask"]].mean())
+
+
+def test_a_falls_cost_reaches_replay_but_not_the_score_or_the_inputs(published):
+    experiment = toy(published.long_runs.EXPERIMENTS["hopper-p"]["sac"])
+    sac = experiment.program()
+    envs = sac.make_envs(experiment.env)
+    collector = sac.Collector(envs, sac.new_agent(envs), seed=0)
+    row = collector.step(noise=1)  # it pays 1, and some fall at once
+    assert set(row["rewards"][row["terminated"]].tolist()) == {1 - sac.FALL}
+    assert set(row["rewards"][~row["terminated"]].tolist()) == {1}
+    assert set(collector.returns) == set(collector.last_actions[:, -1].tolist()) == {1}
 
 
 def test_the_stack_holds_the_last_four_frames(published):

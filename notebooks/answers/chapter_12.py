@@ -41,11 +41,11 @@ summing = Exercise(
 )
 
 counting = Exercise(
-    20,
+    8,
     mistakes={
-        "That is one update's rows. An update comes only every 16 steps.": 320,
+        "That is one update's rows. An update comes only every 32 steps.": 256,
         "That is their number.": 4096,
-        "That counts windows. Each has 8 learning rows.": 2.5,
+        "That is steps for each row. Turn it over.": 0.125,
     },
 )
 
