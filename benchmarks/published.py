@@ -52,7 +52,7 @@ def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = REC
 
 
 def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
-    """Store a film of both agents, and the inputs of the one with memory beside all its senses."""
+    """Store a film of both agents, and all the senses of the one with memory."""
     films = {}
     for name, title in (("sac-no-memory", "without memory"), ("sac", "with memory")):
         sac, envs, agent = long_runs.load(task, name)
@@ -67,10 +67,10 @@ def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
                 picture = Image.fromarray(camera.render()).quantize(16).convert("RGB")
                 frames.append((np.array(picture), "" if filming else f"it fell at step {step}"))
             row = collector.step(noise=0)
-            rows.append((senses, row["inputs"][:8], row["acted"][:8]))
+            rows.append((senses, row["acted"][:8]))
         films[title] = frames
-    senses, inputs, acted = (np.stack(each) for each in zip(*rows[:240]))
-    np.savez_compressed(out / task / "played.npz", senses=senses, inputs=inputs, acted=acted)
+    senses, acted = (np.stack(each) for each in zip(*rows[:240]))
+    np.savez_compressed(out / task / "played.npz", senses=senses, acted=acted)
     (out / task / "film.png").write_bytes(figures.side_by_side(films, milliseconds=70))
 
 

@@ -34,7 +34,13 @@ def toy(experiment):
 
 @pytest.mark.parametrize(
     ("task", "name"),
-    [("pong", "ppo"), ("pong", "drqn"), ("hopper-p", "sac"), ("cheetah-v", "ppo")],
+    [
+        ("pong", "ppo"),
+        ("pong", "drqn"),
+        ("hopper-p", "sac"),
+        ("hopper-p", "sac-no-memory"),
+        ("cheetah-v", "ppo"),
+    ],
 )
 def test_a_run_is_recorded_and_its_agent_loads(published, task, name, monkeypatch, tmp_path):
     long_runs = published.long_runs
