@@ -40,10 +40,11 @@ AGENTS = {
 
 
 def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = RECIPES) -> None:
-    """Train the library for as many steps as the reader's program gets."""
+    """Train the library for as many steps as the reader's program gets, or 600,000 on a robot."""
     like = long_runs.EXPERIMENTS[task]["sac" if algorithm == "td3" else algorithm]
-    settings = rl.recipe("pixels" if task in ("maze", "pong") else "control", algorithm)
-    steps, began = steps or like.steps, time.process_time()
+    pixels = task in ("maze", "pong")
+    settings = rl.recipe("pixels" if pixels else "control", algorithm)
+    steps, began = steps or (like.steps if pixels else 600_000), time.process_time()
     run = rl.train(algorithm, like.env, steps, seed=int(seed), **settings)
     score = rl.evaluate(run.agent, like.env, 64 if task == "maze" else 16).mean()
     measures = {"return": score, "steps": steps, "CPU minutes": (time.process_time() - began) / 60}

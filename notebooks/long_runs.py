@@ -168,7 +168,7 @@ TRACES = """
 + from traces import Traces
 
 - self.state_size = 4 * HIDDEN_SIZE
-  self.normalizer = Normalizer(observation_size)
+- self.normalizer = Normalizer(observation_size)
 - size = observation_size + action_size
 - self.actor_memory = memory(size)
 - self.critic_memory = memory(size)
@@ -189,6 +189,10 @@ TRACES = """
 - return actions, torch.cat([actor_state, critic_state], dim=-1)
 + rows, state = self.memory(x[None], state, starts[None])
 + return squashed_sample(self.actor(self.memory.whiten(rows[0])), noise)[0], state
+
+- envs.reset(seed=0)
+- seen = torch.cat([step_envs(envs, agent.random_actions())[0] for _ in range(200)])
+- agent.normalizer.mean, agent.normalizer.variance = seen.mean(0), seen.var(0)
 
 - self.last_actions = agent.random_actions()
 + self.last_actions = torch.zeros(N_ENVS, agent.action_size + 1)  # and the last reward
@@ -340,15 +344,20 @@ ROBOT_PPO = {
     "ENTROPY_WEIGHT": 0,
     "REWARD_SCALE": 0.05,
 }
+FAR_SIGHTED = {"GAMMA": 0.997, "GAE_LAMBDA": 0.95, "REWARD_SCALE": 0.02}  # against the dive
 
 
-def robot(name: str, steps: int, constants: dict, *own: str) -> dict[str, Experiment]:
+def robot_sac(name: str, steps: int, constants: dict, *own: str) -> dict[str, Experiment]:
     env, diffs = f"rnnrl/{name}-v0", (FEWER_GAMES, LARGER_HEADS, TRACES, COOLING, *own)
     sac = Experiment("sac.py", env, steps, diffs, ROBOT_SAC | constants)
-    ppo = Experiment("ppo.py", env, 600_000, (*PPO_DIFFS, FEWER_GAMES, CONTINUOUS), ROBOT_PPO)
     control = replace(sac, constants=sac.constants | {"DECAYS": ()})
     lstms = Experiment("sac.py", env, 400_000, (FEWER_GAMES, LARGER_HEADS), WITH_LSTMS)
-    return {"sac": sac, "sac-no-memory": control, "sac-lstm": lstms, "ppo": ppo}
+    return {"sac": sac, "sac-no-memory": control, "sac-lstm": lstms}
+
+
+def robot_ppo(name: str, steps: int, **constants: float) -> dict[str, Experiment]:
+    diffs = (*PPO_DIFFS, FEWER_GAMES, CONTINUOUS)
+    return {"ppo": Experiment("ppo.py", f"rnnrl/{name}-v0", steps, diffs, ROBOT_PPO | constants)}
 
 
 EXPERIMENTS = {
@@ -359,10 +368,14 @@ EXPERIMENTS = {
         "ppo-stack": replace(PONG.without_memory(), env=STACKED),
         "drqn": PONG_DRQN,
     },
-    "hopper-p": robot("HopperP", 800_000, FOR_HOPPER, COSTLY_FALLS),
-    "hopper-v": robot("HopperV", 800_000, FOR_HOPPER, COSTLY_FALLS),
-    "cheetah-p": robot("CheetahP", 600_000, FOR_CHEETAH, MEAN_OF_TWINS),
-    "cheetah-v": robot("CheetahV", 600_000, FOR_CHEETAH, MEAN_OF_TWINS, SHORT_EPISODES),
+    "hopper-p": robot_sac("HopperP", 1_200_000, FOR_HOPPER, COSTLY_FALLS)
+    | robot_ppo("HopperP", 1_200_000, **FAR_SIGHTED),
+    "hopper-v": robot_sac("HopperV", 800_000, FOR_HOPPER, COSTLY_FALLS)
+    | robot_ppo("HopperV", 600_000, **FAR_SIGHTED),
+    "cheetah-p": robot_sac("CheetahP", 600_000, FOR_CHEETAH, MEAN_OF_TWINS)
+    | robot_ppo("CheetahP", 1_200_000),
+    "cheetah-v": robot_sac("CheetahV", 600_000, FOR_CHEETAH, MEAN_OF_TWINS, SHORT_EPISODES)
+    | robot_ppo("CheetahV", 600_000),
 }
 PUBLISHED = {  # book/benchmarks.md has the sources
     "maze": {"a public recurrent PPO": 0.9},
@@ -398,11 +411,14 @@ def run(task: str, name: str, seed: int, out: Path, steps: int | None = None) ->
     """Train one seed, and record its curve, its final score and its cost. Keep its weights."""
     experiment, curve = EXPERIMENTS[task][name], {}
     program, steps, began = experiment.program(), steps or experiment.steps, time.process_time()
+    # A curve of shortened episodes is stored as if they had their full length.
+    shortened = SHORT_EPISODES in experiment.diffs
+    scale = gym.spec(experiment.env).max_episode_steps / program.EPISODE if shortened else 1
 
     def note(line: str, **options: Any) -> None:  # in place of the program's `print`
         print(line, **options)
         if progress := re.fullmatch(r"step (\d+): recent return (-?[\d.]+)", line):
-            curve[int(progress[1])] = float(progress[2])
+            curve[int(progress[1])] = round(scale * float(progress[2]), 2)
 
     vars(program)["print"] = note
     score, agent, _ = program.train(experiment.env, steps, seed)

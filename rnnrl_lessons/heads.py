@@ -123,8 +123,11 @@ def squashed_sample(outputs: Tensor) -> tuple[Tensor, Tensor]:
 class Twins(nn.Module):
     """Two independent ReLU networks, run as one: `[..., inputs]` to `[2, ..., outputs]`."""
 
-    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int) -> None:
+    def __init__(
+        self, inputs: int, hidden: Sequence[int], outputs: int, layer_norm: bool = False
+    ) -> None:
         super().__init__()
+        self.layer_norm = layer_norm
         first, second = (
             [layer for layer in mlp(inputs, hidden, outputs) if isinstance(layer, nn.Linear)]
             for _ in range(2)
@@ -139,5 +142,7 @@ class Twins(nn.Module):
         weights = [w.detach() if frozen else w for w in self.parameters(recurse=False)]
         x = features.flatten(0, -2).expand(2, -1, -1)
         for index, (weight, bias) in enumerate(zip(weights[::2], weights[1::2])):
+            if self.layer_norm and index == 1:
+                x = nn.functional.layer_norm(x, x.shape[-1:])
             x = torch.baddbmm(bias, x.relu_() if index else x, weight)
         return x.unflatten(1, features.shape[:-1])

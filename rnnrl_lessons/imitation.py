@@ -145,6 +145,8 @@ def _learn(
                     total += loss.item() / span
                 nn.utils.clip_grad_norm_(agent.parameters(), 1.0, error_if_nonfinite=True)
                 optimizer.step()
+                for trunk in agent.trunks.values():
+                    trunk.memory.after_update()
             agent.reset_targets()
             run.record("diagnostics", {"name": "cloning_loss", "value": total / len(share)})
             shown.update(run.step - before, new_tenth=True, evaluated=False)

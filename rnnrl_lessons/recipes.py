@@ -101,25 +101,33 @@ _PIXELS_DRQN = {
     "tau": 0.03,
     "prediction_weight": 1,
 }
-_CONTROL = {"hidden_size": 48, "head_sizes": (128, 128)}
+_CONTROL = {"critic": "shared", "n_envs": 32}
 _CONTROL_REPLAY = {
-    "buffer_size": 50_000,
-    "batch_size": 14,
-    "sequence_length": 32,
-    "burn_in": 2,
-    "n_step": 8,
-    "warmup": 3000,
+    "memory": "traces",
+    "head_sizes": (128, 128),
+    "previous_reward": True,
+    "normalize_observations": False,  # the traces do it, and their stored states then stay exact
+    "normalize_rewards": False,  # or the critics' first guesses drown the cost of an action
+    "layer_norm": True,
+    "buffer_size": 250_000,
+    "batch_size": 96,
+    "sequence_length": 2,
+    "burn_in": 0,
+    "n_step": 4,
+    "termination_cost": 100,  # a robot's episode terminates when it falls
+    "update_every": 24,
+    "warmup": 4000,
     "learning_rate": 2e-3,
-    "memory_learning_rate": 6e-5,
-    "tau": 0.05,
 }
+_CONTROL_SAC = {"temperature": 0.3, "target_entropy": 0}  # with less, motors stick at their limits
 _CONTROL_PPO = {
+    "hidden_size": 64,
+    "head_sizes": (128,),
     "activation": "relu",
-    "rollout_length": 128,
-    "sequence_length": 16,
-    "minibatches": 8,
+    "epochs": 4,
+    "minibatches": 4,
     "learning_rate": 1e-3,
-    "gamma": 0.98,
+    "gamma": 0.995,
     "gae_lambda": 0.9,
     "normalize_advantages": True,
     "entropy_weight": 0.0,
@@ -129,7 +137,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "memory": {"ppo": _MEMORY},
     "pixels": {"ppo": _PIXELS | _PIXELS_PPO, "drqn": _PIXELS | _PIXELS_DRQN},
     "control": {
-        "sac": _CONTROL | _CONTROL_REPLAY,
+        "sac": _CONTROL | _CONTROL_REPLAY | _CONTROL_SAC,
         "td3": _CONTROL | _CONTROL_REPLAY,
         "ppo": _CONTROL | _CONTROL_PPO,
     },
@@ -166,7 +174,9 @@ def recipe(kind: str = "memory", algorithm: str = "ppo", **settings: Any) -> dic
             It assumes that a reward follows its action within some 25 steps. If it may not, raise
             `gamma` and `gae_lambda`. For one rare reward after a gap of hundreds, take
             `long_memory`. `"pixels"`, for PPO and DRQN, reads images as chapter 11 does.
-            `"control"`, for SAC, TD3 and PPO, is for robots like those of chapter 12.
+            `"control"`, for SAC, TD3 and PPO, is for robots like those of chapter 12. For SAC
+            and TD3 it assumes rewards of about 1 a step, and that an episode terminates only in
+            failure. If it terminates at a goal, set `termination_cost=0`.
         **settings: They go over the recipe's.
 
     Example:

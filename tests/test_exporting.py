@@ -29,6 +29,7 @@ CASES = [
     ("drqn", VECTOR, SEVERAL, {"memory": "gru", **MASKED}),
     ("sac", spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(2), {"memory": "stack"}),
     ("sac", VECTOR, ODD_BOX, {"memory": "none"}),
+    ("sac", VECTOR, ODD_BOX, {"memory": "traces"}),
     ("td3", VECTOR, ODD_BOX, {"memory": nn.RNN, "encoder": lambda space: nn.Linear(3, 2)}),
 ]
 

@@ -45,3 +45,11 @@ def test_twins_are_two_plain_networks():
         torch.testing.assert_close(twins(x)[i], hidden @ twins.weight1[i] + twins.bias1[i])
     twins(x, frozen=True).sum().backward()
     assert x.grad.any() and all(weights.grad is None for weights in twins.parameters())
+
+
+def test_normalised_twins_do_not_grow_with_their_input():
+    torch.manual_seed(0)
+    x = torch.randn(5, 3)
+    normalised, plain = Twins(3, (8, 8), 1, layer_norm=True), Twins(3, (8, 8), 1)
+    torch.testing.assert_close(normalised(100 * x), normalised(x), atol=1e-3, rtol=0)
+    torch.testing.assert_close(plain(100 * x), 100 * plain(x), atol=1e-3, rtol=0)

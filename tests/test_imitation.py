@@ -325,14 +325,17 @@ def test_a_clones_folder_is_fine_tuned_and_never_overwritten(tmp_path):
         ("ppo", {"rollout_length": 4, "critic": "shared"}),
         ("sac", {"warmup": 16, "update_every": 8}),
         ("td3", {"warmup": 16, "update_every": 8}),
+        ("sac", {"warmup": 16, "update_every": 8, "memory": "traces"}),
     ],
 )
 def test_while_the_critic_learns_first_the_clone_plays_as_it_did(name, settings):
     def env():
         return Recall(WIDE)
 
-    clone = rl.imitate(name, env, 40, teacher=knowing, updates=10, n_envs=2).agent
+    memory = settings.get("memory", "lstm")
+    clone = rl.imitate(name, env, 40, teacher=knowing, updates=10, n_envs=2, memory=memory).agent
     before = {key: value.clone() for key, value in clone.state_dict().items()}
+    assert memory == "lstm" or before["trunks.actor.memory.mean"].any(), "cloning whitens too"
 
     def moved(stop, **more):
         options = {"init": clone, "callback": lambda run: run.step >= stop, **settings, **more}

@@ -13,6 +13,7 @@ KINDS = {
     "deep lru": {"kind": "lru", "layers": 2},
     "hybrid": {"kind": "hybrid"},
     "deep hybrid": {"kind": "hybrid", "layers": 2},
+    "traces": {"kind": "traces"},
     "stack": {"kind": "stack", "frames": 3},
     "stack of one": {"kind": "stack", "frames": 1},
     "transformer": {"kind": "transformer", "context": 6},
@@ -120,7 +121,37 @@ def test_gated_sums_count():
     assert total.item() == pytest.approx(4, abs=1e-3)
 
 
+def test_traces_by_hand():
+    """A first input of 0 leaves traces of 0, which must not pass for a fresh state."""
+    memory, starts = make_memory("traces", 1), torch.zeros(1, 1, dtype=torch.bool)
+    state, seen = torch.zeros(1, memory.state_size), []
+    for x in (0.0, 10.0, 0.0):
+        _, state = memory(torch.tensor([[[x]]]), state, starts)
+        seen.append(state[0, 1:].tolist())
+    assert seen[1] == pytest.approx([10, 2, 0.5, 0.1], abs=1e-5)
+    assert seen[2] == pytest.approx([0, 1.6, 0.475, 0.099], abs=1e-5)
+    assert memory(torch.full((1, 1, 1), 7.0), state, ~starts)[1][0, 1:].allclose(torch.tensor(7.0))
+
+
+def test_whitened_traces_show_a_faint_velocity_in_any_units():
+    torch.manual_seed(0)
+    velocities = torch.randn(30, 200, 1)
+    positions = 5000 + 1000 * (torch.randn(200, 1) + 0.1 * velocities.cumsum(0))
+    inputs = nn.functional.pad(positions, (0, 1), value=3)  # beside a constant
+    memory, starts = make_memory("traces", 2), torch.zeros(30, 200, dtype=torch.bool)
+    state = torch.zeros(200, memory.state_size)
+    _, before = memory(inputs, state, starts)
+    memory.after_update()
+    features, after = memory(inputs, state, starts)
+    now, last = features[1:, :, 2], features[1:, :, 4]
+    assert torch.equal(before, after), "a stored state must not go stale"
+    assert 0.2 < (now - last).std() < 0.8 and features[..., 2:].std((0, 1)).max() < 0.44
+    assert torch.stack([(now - last).flatten(), velocities[1:].flatten()]).corrcoef()[0, 1] > 0.7
+
+
 def test_bad_memories_are_named():
+    with pytest.raises(ValueError, match="at most 500 inputs, and there are 501"):
+        make_memory("traces", 501)
     with pytest.raises(ValueError, match="'lstn'"):
         make_memory("lstn", 3)
     with pytest.raises(TypeError, match="new module at each call"):

@@ -238,6 +238,9 @@ class Agent(nn.Module):
             pace = self.actor_pace if group.get("waits") else 1
             group["lr"] = group["initial_lr"] * self.annealed * pace
         self.optimizer.step()
+        for name, trunk in self.trunks.items():
+            if name != "actor" or self.actor_pace:
+                trunk.memory.after_update()
         self.updates, self._skipped_in_a_row = self.updates + 1, 0
         return {"loss": loss.detach(), "grad_norm": norm, **diagnostics}
 

@@ -38,6 +38,9 @@ class OffPolicySettings(Settings):
     )
     state_every: int = setting(1, "Store only every k-th state, to save memory.", low=1)
     n_step: int = setting(3, "Rewards summed before a target bootstraps.", low=1)
+    termination_cost: float = setting(
+        0.0, "Taken off the reward of a step that terminates. Scores do not include it.", low=0
+    )
     warmup: int = setting(
         1000, "Steps before learning begins. A new agent plays them at random.", low=0
     )
@@ -227,7 +230,8 @@ class OffPolicyAgent(Agent):
         s = self.settings
         burn = 0 if s.sequence_length == "episode" else s.burn_in
         batch = self.replay.read(windows, self.inputs, burn, s.n_step, self.device)
-        batch.rewards = batch.rewards / self.reward_scale.divisor
+        rewards = batch.rewards - s.termination_cost * batch.terminated
+        batch.rewards = rewards / self.reward_scale.divisor
         batch.states = batch.states or self.fresh_states(len(windows.first))
         return batch
 

@@ -27,6 +27,9 @@ class ActorCriticSettings(OffPolicySettings):
         words=("separate", "shared"),
     )
     head_sizes: tuple[int, ...] = setting((64, 64), "Hidden layers of each head.", init="refused")
+    layer_norm: bool = setting(
+        False, "Standardise the outputs of the critics' first hidden layer.", init="refused"
+    )
 
 
 class TwinCritic(OffPolicyAgent):
@@ -47,7 +50,7 @@ class TwinCritic(OffPolicyAgent):
             self.trunks[name] = self.make_trunk()
         size = self.trunks[self.critic_name].output_size
         inputs, outputs = (size, actions.size) if actions.discrete else (size + actions.size, 1)
-        self.q_heads = Twins(inputs, s.head_sizes, outputs)
+        self.q_heads = Twins(inputs, s.head_sizes, outputs, s.layer_norm)
         self.target_trunk = self.make_target(self.trunks[self.critic_name])
         self.target_heads = self.make_target(self.q_heads)
 

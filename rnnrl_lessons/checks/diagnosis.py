@@ -234,8 +234,12 @@ def _in_the_memory(run: runs.Run, returns: dict[int, np.ndarray]) -> dict[str, s
             + ("train for longer, or begin with a shorter gap." if s.memory == "hybrid" else advice)
         )
     back = getattr(s, "learning_length", None) or s.sequence_length
-    if run.plan.clone or back == "episode" or s.memory in ("none", "stack", "transformer"):
-        return found  # a clone had its own window; the others' gradient reaches all that is held
+    if (
+        run.plan.clone
+        or back == "episode"
+        or s.memory in ("none", "stack", "traces", "transformer")
+    ):
+        return found  # a clone had its own window; these memories need no longer gradient
     remedy = "Raise sequence_length" + (" and rollout_length." if agent.name == "ppo" else ".")
     if needed >= back:
         found["short_gradient"] = (

@@ -18,6 +18,7 @@ from rnnrl_lessons.memories.hybrid import Hybrid
 from rnnrl_lessons.memories.lru import LRU
 from rnnrl_lessons.memories.recurrent import Recurrent, spread_time_scales
 from rnnrl_lessons.memories.stack import Stack
+from rnnrl_lessons.memories.traces import Traces
 from rnnrl_lessons.memories.transformer import Transformer
 
 __all__ = ["LRU", "Memory", "NoMemory", "Recurrent", "Stack", "Transformer", "make_memory"]
@@ -35,9 +36,9 @@ def make_memory(
     """Make a memory by name, or from a function of your own.
 
     Args:
-        kind: `"lstm"`, `"gru"`, `"lru"`, `"hybrid"`, `"stack"`, `"transformer"`, `"none"`, or a
-            function of `(input_size, hidden_size)` that returns a `Memory` or a module that is
-            called like torch's RNNs.
+        kind: `"lstm"`, `"gru"`, `"lru"`, `"hybrid"`, `"traces"`, `"stack"`, `"transformer"`,
+            `"none"`, or a function of `(input_size, hidden_size)` that returns a `Memory` or a
+            module that is called like torch's RNNs.
         time_scale: Steps for which a recurrent memory's slowest unit holds a value at first.
     """
     if isinstance(kind, nn.Module):
@@ -50,6 +51,8 @@ def make_memory(
         return module if isinstance(module, Memory) else Recurrent(input_size, module)
     if kind == "none":
         return NoMemory(input_size)
+    if kind == "traces":
+        return Traces(input_size)
     if kind == "stack":
         return Stack(input_size, frames)
     if kind == "transformer":
@@ -58,8 +61,8 @@ def make_memory(
         return (LRU if kind == "lru" else Hybrid)(input_size, hidden_size, layers, time_scale)
     if kind not in ("lstm", "gru"):
         raise ValueError(
-            "memory must be 'lstm', 'gru', 'lru', 'hybrid', 'stack', 'transformer' or 'none', "
-            f"got {kind!r}."
+            "memory must be 'lstm', 'gru', 'lru', 'hybrid', 'traces', 'stack', 'transformer' or "
+            f"'none', got {kind!r}."
         )
     rnn = (nn.LSTM if kind == "lstm" else nn.GRU)(input_size, hidden_size, layers)
     spread_time_scales(rnn, time_scale)

@@ -13,6 +13,9 @@ class Memory(nn.Module):
         """From `[T, B, F]`, `[B, S]` and `[T, B]`: features `[T, B, H]`, and the next state."""
         raise NotImplementedError
 
+    def after_update(self) -> None:
+        """Called after each gradient step. Statistics may change here, and at no other time."""
+
 
 class NoMemory(Memory):
     """The present only."""

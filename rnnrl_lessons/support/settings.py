@@ -75,7 +75,7 @@ class Settings:
         "lstm",
         "The kind of memory. From Python, also a function of (input_size, hidden_size).",
         kind=object,
-        words=("lstm", "gru", "lru", "hybrid", "stack", "transformer", "none"),
+        words=("lstm", "gru", "lru", "hybrid", "traces", "stack", "transformer", "none"),
         init="refused",
     )
     hidden_size: int = setting(32, "Units in each layer of the memory.", low=1, init="refused")

@@ -30,7 +30,7 @@ def filled(kind, count=40, lengths=(1, 2, 13), time_limit=False, **settings):
     return agent, steps
 
 
-@pytest.mark.parametrize("memory", ["lstm", "gru", "hybrid", "stack", "transformer"])
+@pytest.mark.parametrize("memory", ["lstm", "gru", "hybrid", "traces", "stack", "transformer"])
 @pytest.mark.parametrize(
     ("settings", "exact"),
     [
@@ -249,3 +249,29 @@ def test_it_learns_the_true_q_values_of_a_task_that_needs_memory(kind):
     truth = torch.tensor([[[0.5, 0.5], [0.5, 0.5]], [[1, 0], [0, 1]]])
     torch.testing.assert_close(q.detach(), truth, atol=0.12, rtol=0)
     assert rl.evaluate(agent, lambda: Recall(actions), 20).min() > 0.7  # 0.5 without memory
+
+
+@pytest.mark.parametrize("kind", ["sac", "td3"])
+def test_the_control_recipe_learns_to_remember_and_keeps_its_whitening(kind, tmp_path):
+    def env():
+        return Recall(BOX)
+
+    small = {"n_envs": 8, "warmup": 200, "update_every": 8, "head_sizes": (32,), "batch_size": 16}
+    small |= {"previous_action": False, "learning_rate": 1e-2, "tau": 0.2, "termination_cost": 0}
+    rl.train(kind, env, 1600, out=tmp_path, **rl.recipe("control", kind, **small))
+    agent = rl.load(tmp_path)
+    online, target = agent.trunks["actor"].memory, agent.target_trunk.memory
+    assert online.matrix.abs().max() > 2
+    torch.testing.assert_close(target.matrix, online.matrix, atol=0.1, rtol=0.1)
+    assert rl.evaluate(agent, env, 20).min() > 0.7  # 0.5 without memory
+
+
+@pytest.mark.parametrize("time_limit", [False, True])
+def test_a_termination_costs_and_a_time_limit_does_not(time_limit):
+    def batch(cost):
+        agent, _ = filled("sac", time_limit=time_limit, termination_cost=cost, previous_reward=True)
+        return agent.read(agent.replay.draw_windows(24, 4, 3))
+
+    free, costly = batch(0), batch(7)
+    assert torch.equal(free.inputs, costly.inputs) and free.terminated.any() != time_limit
+    torch.testing.assert_close(free.rewards - costly.rewards, 7.0 * free.terminated)

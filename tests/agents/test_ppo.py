@@ -48,7 +48,7 @@ def test_every_ratio_is_1_before_the_first_update(memory, layers, n_envs, miniba
 
 
 @pytest.mark.parametrize("critic", ["separate", "shared", "memoryless"])
-@pytest.mark.parametrize("memory", ["lstm", "hybrid", "stack", "transformer", "none"])
+@pytest.mark.parametrize("memory", ["lstm", "hybrid", "traces", "stack", "transformer", "none"])
 @pytest.mark.parametrize("actions", [spaces.Box(-2, 3, (2,)), spaces.MultiDiscrete([2, 3])])
 def test_the_ratio_is_1_for_other_critics_memories_and_spaces(critic, memory, actions):
     def env():

@@ -92,7 +92,9 @@ def test_a_policy_that_is_sure_because_it_is_right_has_not_stopped_exploring():
     assert "stopped_exploring" not in rl.diagnose(run, Easy).findings
 
 
-@pytest.mark.parametrize("kind", ["lstm", "lru", "hybrid", "stack", "transformer", "none"])
+@pytest.mark.parametrize(
+    "kind", ["lstm", "lru", "hybrid", "traces", "stack", "transformer", "none"]
+)
 @pytest.mark.parametrize("k", [1, 3])
 def test_a_cut_history_equals_the_last_steps_replayed_alone(kind, k):
     torch.manual_seed(0)
