@@ -153,7 +153,8 @@ def plot_curves(
     for name, score in (published or {}).items():
         ax.axhline(score, color=INK, linestyle=":", linewidth=1)
         place = ax.get_yaxis_transform()
-        ax.text(0.01, score, name, transform=place, va="bottom", size=8, parse_math=False)
+        text = ax.text(0.01, score, name, transform=place, va="bottom", size=8, parse_math=False)
+        text.set_bbox({"color": "white", "alpha": 0.8, "pad": 0})  # a curve may run through it
     labels = [f"{k} ({len(v)} seeds)" if len(v) > 1 else k for k, v in groups.items()]
     label_curves(ax, lines, labels, _QUANTITIES.get(show, show), title)
     figure = ax.get_figure(root=True)
