@@ -104,9 +104,13 @@ class Whitener:
         if self.count > self.due:
             self.due, self.mean = 1.1 * self.count, self.sums / self.count
             covariance = products / self.count - torch.from_numpy(np.outer(self.mean, self.mean))
-            variances, directions = torch.linalg.eigh(covariance)
-            spreads = (variances.clamp(min=0) + self.floor**2).sqrt()
-            self.matrix = (directions / spreads @ directions.T).numpy()
+            self.matrix = whitening_matrix(covariance, self.floor).numpy()
+
+
+def whitening_matrix(covariance: Tensor, floor: float) -> Tensor:
+    """From `[F, F]` to `[F, F]`. It stretches a faint direction by at most 1 over `floor`."""
+    variances, directions = torch.linalg.eigh(covariance)
+    return directions / (variances.clamp(min=0) + floor**2).sqrt() @ directions.T
 
 
 def _shrinking(pixels: int, cells: int) -> Tensor:

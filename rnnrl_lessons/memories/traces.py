@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from rnnrl_lessons.images import whitening_matrix
 from rnnrl_lessons.memories.base import Memory
 
 _DECAYS = (0, 0.8, 0.95, 0.99)  # they hold an input for about 1, 5, 20 and 100 steps
 _MOST_INPUTS = 500  # the whitening has 25 times the square of this many entries
-_FLOOR = 0.1  # whitening stretches a faint direction by at most 1 over this
 _LARGEST = 1.6  # of an output; with so many of them, each must be small
 _MEASURE_EVERY, _BATCHES_KEPT = 10, 50
 
@@ -63,16 +63,13 @@ class Traces(Memory):
         self.updates += 1
         if since:
             return
-        rows, share = (
-            self._learned_from.flatten(0, 1).double(),
-            1 / min(measured + 1, _BATCHES_KEPT),
-        )
+        rows = self._learned_from.flatten(0, 1).double()
+        share = 1 / min(measured + 1, _BATCHES_KEPT)
         self.sums.lerp_(rows.mean(0), share)
         self.products.lerp_(rows.T @ rows / len(rows), share)
         covariance = self.products - self.sums.outer(self.sums)
         deviation = covariance.diag().clamp(min=0).sqrt()
         deviation = torch.where(deviation < 1e-3, 1, deviation)  # a constant stays as it is
-        variances, directions = torch.linalg.eigh(covariance / deviation.outer(deviation))
-        matrix = directions / (variances.clamp(min=0) + _FLOOR**2).sqrt() @ directions.T
+        matrix = whitening_matrix(covariance / deviation.outer(deviation), floor=0.1)
         self.mean.copy_(self.sums)
         self.matrix.copy_(matrix / deviation[:, None])
