@@ -52,15 +52,16 @@ VARIANTS: dict[str, dict] = {
     "zeros": {"start_state": "zero", "burn_in": 0},
     "burnt": {"start_state": "zero"},
 }
-# Seeds 0 to 4 had a part in tuning these, so they and their controls begin at seed 10.
-RETUNED = (
-    "ppo-pendulum",
-    "ppo-tmaze",
-    "drqn-cartpole",
-    "sac-cartpole",
-    "sac-corridor",
-    "sac-fullcartpole",
-)
+# Lower seeds had a part in choosing these arms' settings. A control has the seeds of its arm.
+FIRST_SEEDS = {
+    "ppo-pendulum": 10,
+    "ppo-tmaze-general": 10,
+    "ppo-tmaze": 20,
+    "drqn-cartpole": 10,
+    "sac-cartpole": 10,
+    "sac-corridor": 10,
+    "sac-fullcartpole": 10,
+}
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Table:
     runs: int = 5
 
     def seeds(self, arm: str) -> range:
-        first = 10 if arm.startswith(RETUNED) else 0
+        first = next((seed for name, seed in FIRST_SEEDS.items() if arm.startswith(name)), 0)
         return range(first, first + self.runs)
 
 
@@ -84,6 +85,7 @@ TABLES = {
             "ppo-tmaze": 100_000,
             "ppo-tmaze-none": 100_000,
             "ppo-cartpole-general": 100_000,
+            "ppo-tmaze-general": 100_000,
         }
     ),
     "off-policy": Table(

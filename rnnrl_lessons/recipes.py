@@ -45,6 +45,8 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
         "noise_correlation": 0.95,
         "learning_rate": 1e-3,
     },
+    # With the defaults, PPO can become sure of one turn before it has learned to keep the cue.
+    ("ppo", _MAZE): {"entropy_weight": 0.1, "gae_lambda": 0.8, "critic": "shared"},
     # With little exploration, DRQN can settle for a pole that leans ever further.
     ("drqn", _CARTPOLE): {"update_every": 32, "batch_size": 32, "n_step": 8, "epsilon": 0.4},
     ("drqn", _MAZE): {"tau": 0.1, "epsilon": 0.08, "previous_action": False},
