@@ -307,17 +307,22 @@ def tianshou_drqn(
 
 
 def drqn_to_balance() -> dict:
-    """We have the library's tuned settings, and Tianshou the best of a grid."""
-    grid = [
+    """Each side at the best of 18 settings. Ours vary the library's tuned ones."""
+    ours = [
+        rl.tuned("drqn", CARTPOLE, learning_rate=rate, exploration=share, sequence_length=window)
+        for rate, share, window in itertools.product((3e-3, 1e-2), (0.1, 0.05, 0.02), (4, 8, 16))
+    ]
+    theirs = [
         {"window": window, "learning_rate": rate, "epsilon": epsilon}
-        | {"our_weights": ours, "last_action": last}
-        for (rate, epsilon), (ours, last), window in itertools.product(
+        | {"our_weights": lent, "last_action": last}
+        for (rate, epsilon), (lent, last), window in itertools.product(
             ((3e-3, 0.4), (1e-3, 0.1)), ((True, True), (False, True), (False, False)), (4, 8, 16)
         )
     ]
-    peer, tried = tuned_side(partial(tianshou_drqn, BALANCING), grid, 40_000)
-    sides = {"ours": partial(our_drqn, BALANCING, **rl.tuned("drqn", CARTPOLE)), "Tianshou": peer}
-    return {**alternate(sides, BUDGET), "tuning": tried}
+    sides, tried = {}, {}
+    for name, side, grid in (("ours", our_drqn, ours), ("Tianshou", tianshou_drqn, theirs)):
+        sides[name], tried[name] = tuned_side(partial(side, BALANCING), grid, BUDGET, limit=20)
+    return {**alternate(sides, BUDGET, range(5, 10)), "tuning": tried}
 
 
 def drqn_to_recall() -> dict:
