@@ -52,7 +52,8 @@ VARIANTS: dict[str, dict] = {
     "zeros": {"start_state": "zero", "burn_in": 0},
     "burnt": {"start_state": "zero"},
 }
-# Lower seeds had a part in choosing these arms' settings. A control has the seeds of its arm.
+# Lower seeds had a part in choosing these arms' settings. An arm takes the first entry that its
+# name begins with, so a control has the seeds of its arm, and an exception must stand above it.
 FIRST_SEEDS = {
     "ppo-pendulum": 10,
     "ppo-tmaze-general": 10,
