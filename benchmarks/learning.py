@@ -116,9 +116,13 @@ TABLES = {
     "fully-observed": Table(
         {
             "drqn-fullcartpole": 60_000,
+            "drqn-fullcartpole-none": 60_000,
             "sac-fullcartpole": 100_000,
+            "sac-fullcartpole-none": 100_000,
             "sac-fullpendulum": 40_000,
+            "sac-fullpendulum-none": 40_000,
             "td3-fullpendulum": 40_000,
+            "td3-fullpendulum-none": 40_000,
         },
         runs=3,
     ),

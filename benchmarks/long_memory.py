@@ -67,7 +67,7 @@ MEDIUM, HARD = (
     ]
 )
 ARMS = {  # by label, the arm and its number of seeds
-    "Corridor 1,000": (CORRIDOR, 10),
+    "Corridor 1,000": (CORRIDOR, 20),
     "… with the default time scale": (SHORTER.but("corridor-33", time_scale=33), 2),
     "… with torch's initial weights": (SHORTER.but("corridor-torch", memory=nn.LSTM), 2),
     "T-maze 500": (MAZE, 5),

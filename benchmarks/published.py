@@ -3,6 +3,8 @@
 python benchmarks/published.py                    # write the tables of their page and the README
 python benchmarks/published.py film               # record the hopper for chapter 12
 python benchmarks/published.py recipe pong ppo 0  # a run of the library's recipe, with a seed
+
+With `sac-falls` or `td3-falls` as the agent, a fall has a cost.
 """
 
 import sys
@@ -37,19 +39,21 @@ AGENTS = {
     "stack": " with four stacked frames",
     "lstm": " with its LSTMs",
 }
+FALLS = {"termination_cost": 100}
 
 
-def recipe(task: str, algorithm: str, seed: str, steps: int = 0, out: Path = RECIPES) -> None:
+def recipe(task: str, name: str, seed: str, steps: int = 0, out: Path = RECIPES) -> None:
     """Train the library for as many steps as the reader's program gets, or 600,000 on a robot."""
+    algorithm, _, falls = name.partition("-")
     like = long_runs.EXPERIMENTS[task]["sac" if algorithm == "td3" else algorithm]
     pixels = task in ("maze", "pong")
-    settings = rl.recipe("pixels" if pixels else "control", algorithm)
+    settings = rl.recipe("pixels" if pixels else "control", algorithm, **FALLS if falls else {})
     steps, began = steps or (like.steps if pixels else 600_000), time.process_time()
     run = rl.train(algorithm, like.env, steps, seed=int(seed), **settings)
     score = rl.evaluate(run.agent, like.env, 64 if task == "maze" else 16).mean()
     measures = {"return": score, "steps": steps, "CPU minutes": (time.process_time() - began) / 60}
     what = f"{version('rnnrl-lessons')}, {settings}"
-    studies.record(algorithm, out / task, int(seed), measures, what)
+    studies.record(name, out / task, int(seed), measures, what)
 
 
 def film(task: str = "hopper-p", steps: int = 400, out: Path = RESULTS) -> None:
@@ -96,9 +100,10 @@ def tables() -> dict[str, str]:
                 if name == next(iter(long_runs.EXPERIMENTS[task])) or name == "drqn":
                     score = f"{number(mean(rows, 'return'))} ({len(rows)})"
                     headlines.append([title, agent, score, summary(rows)[-1], published])
-        for name in ("ppo", "drqn", "sac", "td3"):
+        for name in ("ppo", "drqn", "sac", "sac-falls", "td3", "td3-falls"):
             if rows := studies.store.read(name, RECIPES / task):
-                recipes.append([title, name.upper(), *summary(rows)])
+                agent = name.upper().replace("-FALLS", ", and a fall costs 100")
+                recipes.append([title, agent, *summary(rows)])
     columns = "Task|Agent|Mean return|Each seed|Steps|CPU minutes"
     return {
         "headlines": table("Task|Program|Return (seeds)|CPU minutes|Published", headlines),

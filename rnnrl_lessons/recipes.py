@@ -116,7 +116,6 @@ _CONTROL_REPLAY = {
     "sequence_length": 2,
     "burn_in": 0,
     "n_step": 4,
-    "termination_cost": 100,  # a robot's episode terminates when it falls
     "update_every": 24,
     "warmup": 4000,
     "learning_rate": 2e-3,
@@ -177,8 +176,8 @@ def recipe(kind: str = "memory", algorithm: str = "ppo", **settings: Any) -> dic
             `gamma` and `gae_lambda`. For one rare reward after a gap of hundreds, take
             `long_memory`. `"pixels"`, for PPO and DRQN, reads images as chapter 11 does.
             `"control"`, for SAC, TD3 and PPO, is for robots like those of chapter 12. For SAC
-            and TD3 it assumes rewards of about 1 a step, and that an episode terminates only in
-            failure. If it terminates at a goal, set `termination_cost=0`.
+            and TD3 it assumes rewards of about 1 a step. If an episode terminates only when the
+            robot falls, you can also give it a `termination_cost`.
         **settings: They go over the recipe's.
 
     Example:

@@ -20,9 +20,7 @@ def lesson_view(notebook: NotebookNode) -> None:
     notebook.metadata.pop("widgets", None)
     notebook.cells = [c for c in notebook.cells if not re.match(r"exercises\.\w+\.check", c.source)]
     claims = _claims(notebook)
-    sentences = {}
-    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-        sentences |= _sentences(cell.source)
+    in_functions: dict[str, str] = {}  # any later cell may print these
     for cell in notebook.cells:
         cell.source = re.sub(
             r"@exercises.*prediction=(-?\d[\d.]*)\)", r"# It gives about \1.", cell.source
@@ -33,6 +31,10 @@ def lesson_view(notebook: NotebookNode) -> None:
             cell.source = re.sub(r"exercises\.\w+\.check\((.*)\)", r"\1", text)
             continue
         folded = _folded(cell)
+        for node in ast.parse(cell.source).body:
+            if isinstance(node, ast.FunctionDef):
+                in_functions |= _sentences(ast.unparse(node))
+        sentences = in_functions | _sentences(cell.source)
         if {"hide-input", "hide-output"} <= {*(tags := cell.metadata.get("tags", []))}:
             tags[:] = [tag for tag in tags if not tag.startswith("hide-")]
             tags += ["remove-input", "hide-output"]  # one fold, which holds only the answer

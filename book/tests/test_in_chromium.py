@@ -277,6 +277,17 @@ def test_added_lines_stand_out_and_only_claims_get_ticks(page, site):
         assert not page.locator(".holds", has_text="False").count()
 
 
+def test_claims_with_the_same_words_each_show_their_own_bar(page, site):
+    page.goto(f"{site}notebooks/09_debugging.html")
+    cells = page.locator(".cell", has_text="The sound program scores").all_text_contents()
+    pairs = [
+        (re.search(r"assert .* > ([\d.]+) >=", cell), re.search(r"is above ([\d.]+),", cell))
+        for cell in cells
+    ]
+    bars = [(code[1], words[1]) for code, words in pairs if code]
+    assert len(set(bars)) > 1 and all(code == words for code, words in bars)
+
+
 def test_a_claims_bar_and_a_predictions_answer_are_folded(page, site):
     page.goto(f"{site}notebooks/02_sequences_and_padding.html")
     claim, bar = page.locator(".claim summary"), "is above 0.7"

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -50,7 +51,8 @@ class Arm:
         tuning_seeds: How many seeds try each rate.
         widenings: While the best rate is the lowest or the highest, try the next one beyond it,
             up to this many times.
-        goal: The run ends when its last 32 episodes average this, if that is before `steps`.
+        goal: The run ends before `steps` if its last 32 episodes average this, and so do 32 test
+            episodes with its newest weights.
     """
 
     name: str
@@ -190,23 +192,34 @@ def _commit() -> str:
 
 def _measure(arm: Arm, seed: int, rate: float) -> dict[str, float]:
     began: list[float] = []
+    tested = -1  # the number of updates at the last test
 
     def watch(run: Run) -> bool:
+        nonlocal tested
         if not began:
             run.agent.optimizer.zero_grad()  # a process's first optimiser imports for seconds
             began.append(thread_time())
-        return arm.goal is not None and _arrived(run, arm.goal)
+        if arm.goal is None or run.agent.updates == tested or not _arrived(run, arm.goal):
+            return False
+        # An update since those episodes may have undone what they show. The test leaves alone
+        # the seed of the final score, and a ready-made vector that is in mid-training.
+        tested, test = run.agent.updates, replace(arm, env=deepcopy(arm.env))
+        return _score(test, run, _LAST_EPISODES, seed + 1) >= arm.goal
 
     options: Row = {"env_kwargs": arm.env_kwargs, "progress": False, "callback": watch}
     run = train(
         arm.algorithm, arm.env, arm.steps, seed, **options, **arm.settings, learning_rate=rate
     )
     spent = thread_time() - began[0]
-    ways = (True, False) if arm.both_ways or run.agent.settings.memory == "none" else (True,)
-    score = max(score_of_run(run, arm.env, arm.env_kwargs, arm.episodes, seed, way) for way in ways)
+    score = _score(arm, run, arm.episodes, seed)
     found = {"return": score, "cpu_seconds": spent, **_while_training(run)}
     with seeded(seed, run.agent.device):
         return found | {name: x for measure in arm.measures for name, x in measure(run).items()}
+
+
+def _score(arm: Arm, run: Run, episodes: int, seed: int) -> float:
+    ways = (True, False) if arm.both_ways or run.agent.settings.memory == "none" else (True,)
+    return max(score_of_run(run, arm.env, arm.env_kwargs, episodes, seed, way) for way in ways)
 
 
 def _arrived(run: Run, goal: float) -> bool:

@@ -8,7 +8,7 @@ import torch
 from toys import BOX, RAW, Clock, collect, make_agent, reached
 
 import rnnrl_lessons as rl
-from rnnrl_lessons.agents import DRQN, SAC, TD3
+from rnnrl_lessons.agents import AGENTS, DRQN, SAC, TD3
 from rnnrl_lessons.agents.off_policy import unroll_window
 from rnnrl_lessons.buffers.replay import Windows
 
@@ -257,13 +257,19 @@ def test_the_control_recipe_learns_to_remember_and_keeps_its_whitening(kind, tmp
         return Recall(BOX)
 
     small = {"n_envs": 8, "warmup": 200, "update_every": 8, "head_sizes": (32,), "batch_size": 16}
-    small |= {"previous_action": False, "learning_rate": 1e-2, "tau": 0.2, "termination_cost": 0}
+    small |= {"previous_action": False, "learning_rate": 1e-2, "tau": 0.2}
     rl.train(kind, env, 1600, out=tmp_path, **rl.recipe("control", kind, **small))
     agent = rl.load(tmp_path)
     online, target = agent.trunks["actor"].memory, agent.target_trunk.memory
     assert online.matrix.abs().max() > 2
     torch.testing.assert_close(target.matrix, online.matrix, atol=0.1, rtol=0.1)
     assert rl.evaluate(agent, env, 20).min() > 0.7  # 0.5 without memory
+
+
+@pytest.mark.parametrize("kind", ["sac", "td3"])
+def test_the_control_recipe_does_not_punish_reaching_a_goal(kind):
+    settings = AGENTS[kind].settings_class.of(rl.recipe("control", kind))
+    assert settings.termination_cost == 0
 
 
 @pytest.mark.parametrize("time_limit", [False, True])

@@ -4,8 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
+from toys import Clock
 
 from rnnrl_lessons import studies
+from rnnrl_lessons.agents import PPO
 from rnnrl_lessons.studies import Arm, Contrast, Panel, Study, reports, running, store, tuning
 from rnnrl_lessons.studies.arms import run_once
 
@@ -60,6 +63,26 @@ def test_a_race_ends_at_its_goal_or_its_limit(goal, steps):
     measures = (lambda run: {"taken": run.step},)
     arm = Arm("a", "ppo", "rnnrl/Corridor-v0", 160, {}, {"length": 1}, measures=measures)
     assert run_once(replace(arm, goal=goal), 0, 0.01)["taken"] == steps
+
+
+def test_a_race_goes_on_if_the_newest_weights_miss_the_goal():
+    class PaysTheAction(Clock):
+        def step(self, action):
+            return self.observe(), float(action), True, False, {}
+
+    class Undone(PPO):
+        """Its training episodes take the right action, and its tests the wrong one."""
+
+        def explore(self, *given, **named):
+            actions, extras = super().explore(*given, **named)
+            return torch.ones_like(actions), extras
+
+        def choose(self, features, greedy, allowed=None):
+            return torch.zeros_like(super().choose(features, greedy, allowed))
+
+    arm = Arm("a", Undone, PaysTheAction, 160, goal=0.9, measures=(lambda r: {"taken": r.step},))
+    row = run_once(arm, 0, 0.01)
+    assert (row["training_return"], row["return"], row["taken"]) == (1, 0, 160)
 
 
 def test_results_are_stale_only_once_the_revision_rises_and_are_then_kept(tmp_path, monkeypatch):
