@@ -2,7 +2,7 @@
 
     python benchmarks/long_memory.py [PATTERN ...]
 
-Runs that are stored in `results/long_memory` are skipped. Every setting was chosen on seed 100.
+Runs that are stored in `results/long_memory` are skipped. Settings were tuned on seeds 100 to 109.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def arm(name: str, env: str, steps: int, settings: dict, goal: Any = None, **kwa
 
 
 def growing(length: int, steps: int) -> Arm:
-    settings = WALKING | {"rollout_length": 256, "epochs": 4, "time_scale": 2 * length}
+    settings = WALKING | {"rollout_length": 256, "epochs": 4, "time_scale": 3000}
     made = arm(f"growing{length}", "growing_maze:GrowingMaze-v0", steps, settings, length=length)
     return replace(made, episodes=1, measures=(best_stretch, in_the_full_maze))
 
@@ -71,7 +71,7 @@ ARMS = {  # by label, the arm and its number of seeds
     "… with the default time scale": (SHORTER.but("corridor-33", time_scale=33), 2),
     "… with torch's initial weights": (SHORTER.but("corridor-torch", memory=nn.LSTM), 2),
     "T-maze 500": (MAZE, 5),
-    "… with a curriculum": (growing(500, 400_000), 5),
+    "… with a curriculum": (growing(500, 400_000), 15),
     "T-maze 1,500, with a curriculum": (growing(1500, 700_000), 5),
     "RepeatPreviousMedium, LRU": (MEDIUM, 3),
     "… with an LSTM of as much state": (MEDIUM.but("RepeatPreviousMedium-lstm", memory="lstm"), 1),
