@@ -91,11 +91,16 @@ def _finding(panel: Panel, c: Contrast, folder: str | Path) -> str:
     if min(len(first), len(second)) < _FEWEST_SEEDS:
         return f"Undecided: {what}, needs {_FEWEST_SEEDS} seeds or more."
     gap = difference(first, second)
-    value, low, high = (rounded(x, first + second) for x in (gap.value, gap.low, gap.high))
+    numbers = gap.value, gap.low, gap.high
+    shown = [rounded(x, first + second) for x in numbers]
     if -c.margin < gap.low and gap.high < c.margin:
         answer = f"Does not matter (within {c.margin:g})"
+    elif gap.low > 0 or gap.high < 0:
+        answer = "Clear"  # so nothing may be shown as 0
+        shown = [text if float(text) else f"{x:.1g}" for text, x in zip(shown, numbers)]
     else:
-        answer = "Clear" if gap.low > 0 or gap.high < 0 else "Undecided"
+        answer = "Undecided"
+    value, low, high = shown
     return f"{answer}: {what}, is {value} ({low} to {high})."
 
 

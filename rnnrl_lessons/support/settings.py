@@ -146,8 +146,8 @@ class Settings:
     max_grad_norm: float = setting(0.5, "Longer gradients are shortened to this.", low=1e-12)
     critic_first: float = setting(
         0.0,
-        "The share of the run in which only values are learned. The policy is then set free over "
-        "as long again. A clone, or a new critic, gets 0.2.",
+        "The share of the run in which only values are learned. The policy's step size then rises "
+        "over an equal share. It is 0.2 by default after cloning, or if init= makes a new critic.",
         low=0,
         high=1,
     )

@@ -116,3 +116,12 @@ def test_a_finding_is_no_stronger_than_its_interval(tmp_path, scoring, gap, spre
         run(arm, tmp_path, seeds)
     panel = Panel("Title", ("return",), arms, (Contrast("a", "b", "return", 1),))
     assert studies.findings(panel, tmp_path)[0].startswith(answer)
+
+
+def test_a_clear_findings_interval_is_not_rounded_to_zero(tmp_path):
+    arms = {name: replace(ARM, name=name) for name in "ab"}
+    for seed in range(5):
+        studies.record("a", tmp_path, seed, {"return": 500.25})
+        studies.record("b", tmp_path, seed, {"return": 500.05})
+    panel = Panel("Title", ("return",), arms, (Contrast("a", "b", "return", 0.1),))
+    assert studies.findings(panel, tmp_path)[0].endswith("is 0.2 (0.2 to 0.2).")
