@@ -33,21 +33,23 @@ TASKS = {
     "cheetah-p": "HalfCheetah-P",
     "cheetah-v": "HalfCheetah-V",
 }
+FALL_COST = 100
 AGENTS = {
     "": "",
     "no-memory": " without memory",
     "stack": " with four stacked frames",
     "lstm": " with its LSTMs",
+    "falls": f", and a fall costs {FALL_COST}",
 }
-FALLS = {"termination_cost": 100}
+RECIPE_CHANGES = {"": {}, "falls": {"termination_cost": FALL_COST}}
 
 
 def recipe(task: str, name: str, seed: str, steps: int = 0, out: Path = RECIPES) -> None:
     """Train the library for as many steps as the reader's program gets, or 600,000 on a robot."""
-    algorithm, _, falls = name.partition("-")
+    algorithm, _, change = name.partition("-")
     like = long_runs.EXPERIMENTS[task]["sac" if algorithm == "td3" else algorithm]
     pixels = task in ("maze", "pong")
-    settings = rl.recipe("pixels" if pixels else "control", algorithm, **FALLS if falls else {})
+    settings = rl.recipe("pixels" if pixels else "control", algorithm, **RECIPE_CHANGES[change])
     steps, began = steps or (like.steps if pixels else 600_000), time.process_time()
     run = rl.train(algorithm, like.env, steps, seed=int(seed), **settings)
     score = rl.evaluate(run.agent, like.env, 64 if task == "maze" else 16).mean()
@@ -102,8 +104,8 @@ def tables() -> dict[str, str]:
                     headlines.append([title, agent, score, summary(rows)[-1], published])
         for name in ("ppo", "drqn", "sac", "sac-falls", "td3", "td3-falls"):
             if rows := studies.store.read(name, RECIPES / task):
-                agent = name.upper().replace("-FALLS", ", and a fall costs 100")
-                recipes.append([title, agent, *summary(rows)])
+                algorithm, _, change = name.partition("-")
+                recipes.append([title, algorithm.upper() + AGENTS[change], *summary(rows)])
     columns = "Task|Agent|Mean return|Each seed|Steps|CPU minutes"
     return {
         "headlines": table("Task|Program|Return (seeds)|CPU minutes|Published", headlines),
